@@ -1,0 +1,19 @@
+"""All that a library compiled with tvm_trt needs to run.
+
+Importing this package lets plain TVM calls run such libraries too.
+"""
+
+from . import bridge
+from .errors import TvmTrtError
+from .model import Model, load
+from .version import __version__
+
+__all__ = ["Model", "TvmTrtError", "__version__", "load"]
+
+
+def _autoload() -> None:
+    """TVM's `tvm.backends` entry point. Importing this package has done the work."""
+
+
+if bridge.installed_frontend():
+    bridge.connect()

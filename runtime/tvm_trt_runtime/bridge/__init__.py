@@ -1,0 +1,33 @@
+"""Connects the runtime to TVM: the function that stubs call, and each generation's tensors.
+
+A stub calls the global function `RUN_FUNCTION` with the address of its library's container, the
+number of its partition, its inputs and its outputs. A new convention gets a new name.
+"""
+
+import functools
+import importlib
+import importlib.machinery
+import importlib.util
+from types import ModuleType
+
+from ..errors import UnavailableError
+
+RUN_FUNCTION = "tvm_trt.run.v1"
+
+
+def installed_frontend() -> str | None:
+    """Which generation of TVM is installed, found without the cost of importing it."""
+    spec = importlib.util.find_spec("tvm")
+    if spec is None or not spec.submodule_search_locations:
+        return None
+    finder = importlib.machinery.PathFinder
+    return "relay" if finder.find_spec("_ffi", spec.submodule_search_locations) else "relax"
+
+
+@functools.cache
+def connect() -> ModuleType:
+    """Register `RUN_FUNCTION` with the installed TVM, and return the module that speaks to it."""
+    frontend = installed_frontend()
+    if frontend is None:
+        raise UnavailableError("TVM is not installed. Install it with: pip install apache-tvm")
+    return importlib.import_module(f".{frontend}", __name__)

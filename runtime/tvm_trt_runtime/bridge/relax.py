@@ -1,0 +1,100 @@
+"""The bridge to a TVM that is built on `tvm_ffi`.
+
+`import tvm` loads this module before TVM itself is whole, so only functions may import `tvm`.
+"""
+
+import ctypes
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tvm_ffi
+
+from .. import errors
+from ..buffers import Buffer
+from ..subgraph import Manifest
+from . import RUN_FUNCTION
+from .dlpack import CUDA, gpu_index
+from .session import session_for
+
+for _error in [errors.TvmTrtError, *errors.TvmTrtError.__subclasses__()]:
+    tvm_ffi.register_error(f"tvm_trt.{_error.__name__}", _error)
+
+
+@tvm_ffi.register_global_func(RUN_FUNCTION, override=True)
+def _run(container: ctypes.c_void_p, partition: int, *arguments: Any) -> None:
+    buffers = [_buffer(argument) for argument in arguments]
+    stream = 0 if buffers[-1].gpu is None else tvm_ffi.get_raw_stream(arguments[-1].device)
+    session_for(container.value or 0).run(partition, buffers, stream)
+
+
+def _buffer(argument: Any) -> Buffer:
+    if isinstance(argument, tuple):
+        # A shape: it stands for an empty tensor that brings these sizes to the partition.
+        return Buffer(0, (0, *argument), None)
+    return Buffer(argument.data_ptr(), tuple(argument.shape), gpu_index(argument))
+
+
+def load_module(path: str) -> Any:
+    import tvm  # noqa: F401  (its runtime holds the loaders of the modules inside)
+
+    return tvm_ffi.load_module(path, keep_module_alive=False)
+
+
+def has_cuda_kernels(module: Any) -> bool:
+    return module.kind == "cuda" or any(map(has_cuda_kernels, module.imports))
+
+
+def from_numpy(array: np.ndarray, gpu: int | None) -> Any:
+    import tvm
+
+    return tvm.runtime.tensor(array, _device(gpu))
+
+
+def from_dlpack(tensor: Any) -> Any:
+    return tvm_ffi.from_dlpack(tensor)
+
+
+def to_numpy(result: Any) -> np.ndarray:
+    return result.numpy() if isinstance(result, tvm_ffi.Tensor) else np.asarray(result)
+
+
+def is_compact(tensor: Any) -> bool:
+    return bool(tensor.is_contiguous())
+
+
+def address(tensor: Any) -> int:
+    return int(tensor.data_ptr())
+
+
+def copy_to(tensor: Any, gpu: int | None) -> Any:
+    return tensor.copyto(_device(gpu))
+
+
+class Program:
+    """The main function of a loaded library, on one device."""
+
+    def __init__(self, module: Any, manifest: Manifest, gpu: int | None) -> None:
+        self._module = module
+        self._gpu = gpu
+        # A virtual machine serves one thread.
+        self._thread = threading.local()
+
+    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
+        if not hasattr(self._thread, "main"):
+            from tvm.runtime.vm import VirtualMachine
+
+            self._thread.machine = VirtualMachine(self._module, _device(self._gpu))
+            self._thread.main = self._thread.machine["main"]
+        return _flatten(self._thread.main(*inputs))
+
+
+def _device(gpu: int | None) -> Any:
+    return tvm_ffi.device("cpu") if gpu is None else tvm_ffi.device(CUDA, gpu)
+
+
+def _flatten(result: Any) -> list[Any]:
+    if isinstance(result, tvm_ffi.Array):
+        return [leaf for item in result for leaf in _flatten(item)]
+    return [result]

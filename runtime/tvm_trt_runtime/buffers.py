@@ -1,0 +1,64 @@
+"""Tensors as the executors see them: an address and a shape, on the host or on a GPU."""
+
+import ctypes
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from . import dtypes
+from .errors import InputError
+from .subgraph import Bounds, Dim
+
+
+class Buffer(NamedTuple):
+    """Compact, row-major memory that somebody else owns."""
+
+    pointer: int
+    shape: tuple[int, ...]
+    # The GPU's index, or None on the host.
+    gpu: int | None
+
+    def size_in_bytes(self, dtype: str) -> int:
+        return math.prod(self.shape) * dtypes.to_numpy(dtype).itemsize
+
+    def host_view(self, dtype: str) -> np.ndarray:
+        kind, size = dtypes.to_numpy(dtype), self.size_in_bytes(dtype)
+        if not size:
+            return np.empty(self.shape, kind)
+        return np.frombuffer(memory_at(self.pointer, size), np.uint8).view(kind).reshape(self.shape)
+
+
+class Executor(Protocol):
+    """Runs one partition."""
+
+    def run(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], stream: int) -> None:
+        """Fill `outputs`: on the host before returning, on a GPU in the order of `stream`."""
+
+
+def memory_at(pointer: int, size: int) -> memoryview:
+    return memoryview((ctypes.c_ubyte * size).from_address(pointer)).cast("B")
+
+
+def match_shape(
+    name: str,
+    declared: Sequence[Dim],
+    shape: Sequence[int],
+    bounds: Mapping[str, Bounds],
+    sizes: dict[str, int],
+) -> None:
+    """Check an input's shape, and add its dynamic sizes to those of the inputs before it."""
+    pairs = list(zip(declared, shape, strict=False))
+    if len(declared) != len(shape) or any(isinstance(d, int) and d != size for d, size in pairs):
+        expected = ", ".join(map(str, declared))
+        raise InputError(f"input {name!r} has shape {list(shape)}, expected [{expected}]")
+    for axis, (label, size) in enumerate(pairs):
+        if isinstance(label, int):
+            continue
+        found = f"input {name!r} has size {size} on axis {axis} ({label})"
+        if sizes.setdefault(label, size) != size:
+            raise InputError(f"{found}, but an earlier axis of that name has size {sizes[label]}")
+        limit = bounds.get(label)
+        if limit and limit.strict and not limit.min <= size <= limit.max:
+            raise InputError(f"{found}, outside the compiled bounds {limit.min} to {limit.max}")

@@ -1,0 +1,118 @@
+"""The few CUDA driver calls that the runtime makes."""
+
+import functools
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from .errors import ExecutionError, UnavailableError
+
+_NO_GPU = "no NVIDIA GPU is usable ({}). To check a model without one, use the reference executor."
+
+
+@functools.cache
+def driver() -> Any:
+    """The initialised driver API."""
+    try:
+        from cuda.bindings import driver as api
+    except ImportError as error:
+        raise UnavailableError(f"{error}. Install it with: pip install cuda-bindings") from None
+    try:
+        (status,) = api.cuInit(0)
+    except (RuntimeError, OSError):
+        raise UnavailableError(_NO_GPU.format("the NVIDIA driver is not installed")) from None
+    if status:
+        raise UnavailableError(_NO_GPU.format(status.name))
+    return api
+
+
+def check(result: tuple[Any, ...]) -> Any:
+    """The value of a driver call, which comes after its status."""
+    if result[0]:
+        raise ExecutionError(f"CUDA failed with {result[0].name}")
+    return result[-1]
+
+
+class Device:
+    """A GPU, through the primary context that TVM, TensorRT and PyTorch share."""
+
+    def __init__(self, index: int) -> None:
+        api = driver()
+        if not 0 <= index < check(api.cuDeviceGetCount()):
+            raise UnavailableError(f"there is no GPU with index {index}")
+        handle = check(api.cuDeviceGet(index))
+        self.index = index
+        self._context = check(api.cuDevicePrimaryCtxRetain(handle))
+        name = check(api.cuDeviceGetName(256, handle)).split(b"\0")[0].decode()
+        major, minor = (
+            check(api.cuDeviceGetAttribute(attribute, handle))
+            for attribute in (
+                api.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                api.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+            )
+        )
+        self.architecture = f"sm_{major}{minor}"
+        self.description = f"{name} ({self.architecture})"
+
+    def __enter__(self) -> "Device":
+        check(driver().cuCtxPushCurrent(self._context))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        driver().cuCtxPopCurrent()
+
+    def release_with(self, owner: object, release: Any, handle: Any) -> None:
+        """Call `release(handle)` in this device's context once `owner` is gone."""
+
+        def run() -> None:
+            with self:
+                release(handle)
+
+        # At exit the driver may be gone before us, and it frees everything anyway.
+        weakref.finalize(owner, run).atexit = False
+
+
+@functools.cache
+def device(index: int) -> Device:
+    return Device(index)
+
+
+def current_device_index() -> int:
+    status, handle = driver().cuCtxGetDevice()
+    return 0 if status else int(handle)
+
+
+class Memory:
+    """Device memory that lives as long as this object. Needs the device to be current."""
+
+    def __init__(self, gpu: Device, size: int) -> None:
+        self.size = size
+        self.pointer = int(check(driver().cuMemAlloc(max(size, 1))))
+        gpu.release_with(self, driver().cuMemFree, self.pointer)
+
+
+class Stream:
+    """A stream that CUDA keeps in order with the default one. Needs the device to be current."""
+
+    def __init__(self, gpu: Device) -> None:
+        self.handle = int(check(driver().cuStreamCreate(0)))
+        gpu.release_with(self, driver().cuStreamDestroy, self.handle)
+
+
+def copy(target: int, source: int, size: int, stream: int) -> None:
+    """Queue a copy between any two of host and device memory."""
+    if size:
+        check(driver().cuMemcpyAsync(target, source, size, stream))
+
+
+def synchronize(stream: int) -> None:
+    check(driver().cuStreamSynchronize(stream))
+
+
+@contextmanager
+def finishing(gpu_index: int, stream: int) -> Iterator[None]:
+    """Make a device current, and wait for `stream` at the end of the block."""
+    with device(gpu_index):
+        yield
+        synchronize(stream)

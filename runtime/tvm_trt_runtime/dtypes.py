@@ -1,0 +1,19 @@
+"""The element types that a subgraph may use, under the names that TVM and NumPy give them."""
+
+import ml_dtypes
+import numpy as np
+
+FLOATS = frozenset({"float32", "float16", "bfloat16"})
+INTS = frozenset({"int32", "int64"})
+NUMBERS = FLOATS | INTS
+BOOL = frozenset({"bool"})
+# TensorRT stores these types but computes on them only through casts and (de)quantization.
+BYTES = frozenset({"int8", "uint8"})
+QUANTIZED = frozenset({"int8", "float8_e4m3fn"})
+COMPUTABLE = NUMBERS | BOOL
+ALL = COMPUTABLE | BYTES | QUANTIZED
+
+
+def to_numpy(dtype: str) -> np.dtype:
+    """The NumPy type of this name, including those that only ml_dtypes has."""
+    return np.dtype(getattr(ml_dtypes, dtype, dtype))

@@ -1,0 +1,33 @@
+"""The errors of the compiler and of the runtime."""
+
+
+class TvmTrtError(Exception):
+    """Base of every error that tvm_trt raises."""
+
+
+class FormatError(TvmTrtError):
+    """A library, container or subgraph is damaged, foreign or too new."""
+
+
+class InputError(TvmTrtError):
+    """An input of a model is missing or has the wrong name, dtype or shape."""
+
+
+class UnavailableError(TvmTrtError):
+    """The machine lacks something that the step needs: a GPU, TensorRT, TVM or a package."""
+
+
+class BuildError(TvmTrtError):
+    """TensorRT or TVM could not build something."""
+
+
+class ExecutionError(TvmTrtError):
+    """A call failed while it ran."""
+
+
+class OptionsError(TvmTrtError):
+    """An option is invalid or does not fit the model."""
+
+
+class ModelError(TvmTrtError):
+    """A model cannot be read or imported."""

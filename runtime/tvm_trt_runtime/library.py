@@ -1,0 +1,53 @@
+"""An exported library as a file: its container can be read without running any of its code."""
+
+import itertools
+import mmap
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .errors import FormatError
+from .subgraph import Bundle
+from .subgraph.container import MAGIC
+
+ELF_MAGIC = b"\x7fELF"
+
+_load_numbers = itertools.count()
+
+
+class Library:
+    """Stays on the file that it opened, whatever later takes that path."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        try:
+            self._file = self.path.open("rb")
+            if self._file.read(len(ELF_MAGIC)) != ELF_MAGIC:
+                self._file.close()
+                raise FormatError(f"{path} is not a compiled library")
+            content = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+        except OSError as error:
+            raise FormatError(f"cannot read {path}: {error.strerror}") from None
+        try:
+            start = content.find(MAGIC)
+            if start < 0:
+                raise FormatError("it holds nothing of tvm_trt's, or is cut short")
+            self.bundle = Bundle.read(memoryview(content)[start:])
+        except FormatError as error:
+            self._file.close()
+            raise FormatError(f"{path}: {error}") from None
+
+    def __enter__(self) -> "Library":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._file.close()
+
+    def load_code(self, load_module: Callable[[str], Any]) -> Any:
+        # The dynamic loader gives back what it first loaded under a name, so use a new one.
+        with tempfile.TemporaryDirectory(prefix="tvm_trt-") as folder:
+            link = Path(folder, f"model{next(_load_numbers)}.so")
+            link.symlink_to(f"/proc/self/fd/{self._file.fileno()}")
+            return load_module(str(link))

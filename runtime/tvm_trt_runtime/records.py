@@ -1,0 +1,79 @@
+"""Reads dataclasses from JSON, checking every field against its annotation."""
+
+import dataclasses
+import functools
+import json
+import math
+import types
+import typing
+from typing import Any, Literal, TypeVar
+
+from .errors import FormatError
+
+T = TypeVar("T")
+
+
+def to_json(record: Any) -> str:
+    return json.dumps(record, default=_fields_of, separators=(",", ":"), allow_nan=False)
+
+
+def from_json(kind: type[T], text: str | bytes, where: str) -> T:
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"{where} is not valid JSON: {error}") from None
+    return parse(kind, data, where)
+
+
+def parse(kind: type[T], data: Any, where: str) -> T:
+    """Turn decoded JSON into a `kind`. `where` starts the path that an error names."""
+    return typing.cast(T, _parse(kind, data, where))
+
+
+def _fields_of(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+
+
+def _parse(kind: Any, data: Any, where: str) -> Any:
+    if kind is Any:
+        return data
+    if kind in (int, str, bool, type(None)) and type(data) is kind:
+        return data
+    if kind is float and type(data) in (int, float) and abs(data) < 1e308 and math.isfinite(data):
+        return float(data)
+    origin, args = typing.get_origin(kind), typing.get_args(kind)
+    if origin is Literal and isinstance(data, str) and data in args:
+        return data
+    if origin is tuple and isinstance(data, list):
+        return tuple(_parse(args[0], item, f"{where}[{i}]") for i, item in enumerate(data))
+    if origin is dict and isinstance(data, dict):
+        return {key: _parse(args[1], item, f"{where}[{key!r}]") for key, item in data.items()}
+    if origin in (typing.Union, types.UnionType):
+        if type(data) in args:
+            return data
+        return _parse(args[0], data, where)
+    if dataclasses.is_dataclass(kind) and isinstance(data, dict):
+        return _parse_record(kind, data, where)
+    expected = f"one of {', '.join(args)}" if origin is Literal else _describe(origin or kind)
+    raise FormatError(f"{where}: expected {expected}, found {repr(data)[:60]}")
+
+
+def _parse_record(kind: Any, data: dict[str, Any], where: str) -> Any:
+    annotations, required = _schema(kind)
+    if unknown := data.keys() - annotations.keys():
+        raise FormatError(f"{where}: unknown field {min(unknown)!r}")
+    if missing := required - data.keys():
+        raise FormatError(f"{where}: missing field {min(missing)!r}")
+    return kind(**{key: _parse(annotations[key], data[key], f"{where}.{key}") for key in data})
+
+
+@functools.cache
+def _schema(kind: Any) -> tuple[dict[str, Any], set[str]]:
+    hints, fields = typing.get_type_hints(kind), dataclasses.fields(kind)
+    required = {f.name for f in fields if f.default is f.default_factory is dataclasses.MISSING}
+    return {field.name: hints[field.name] for field in fields}, required
+
+
+def _describe(kind: Any) -> str:
+    names = {int: "an integer", float: "a finite number", str: "a string", bool: "true or false"}
+    return {**names, tuple: "a list"}.get(kind, "an object")

@@ -1,0 +1,1 @@
+"""Runs subgraphs on the CPU through onnxruntime, to check a library without a GPU."""

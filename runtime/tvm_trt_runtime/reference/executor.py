@@ -1,0 +1,90 @@
+"""Runs a subgraph on onnxruntime."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .. import cuda, dtypes
+from ..buffers import Buffer, match_shape
+from ..errors import BuildError, ExecutionError, UnavailableError
+from ..subgraph import Subgraph
+
+try:
+    import onnxruntime
+
+    from . import arithmetic, movement, spatial  # noqa: F401
+    from .writer import OnnxWriter, carrier
+except ImportError as error:
+    raise UnavailableError(
+        f"the reference executor needs onnx and onnxruntime ({error}). "
+        "Install them with: pip install onnx onnxruntime"
+    ) from None
+
+_FATAL_ONLY = 4
+
+
+class ReferenceExecutor:
+    def __init__(self, subgraph: Subgraph) -> None:
+        self._subgraph = subgraph
+        self._used_inputs = subgraph.used_inputs()
+        writer = OnnxWriter(subgraph)
+        options = onnxruntime.SessionOptions()
+        # Optimisation would remove the pairs of casts that round.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.log_severity_level = _FATAL_ONLY
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        values = [onnxruntime.OrtValue.ortvalue_from_numpy(a) for a in writer.external.values()]
+        self._borrowed = writer.external, values
+        if values:
+            options.add_external_initializers(list(writer.external), values)
+        try:
+            self._session = onnxruntime.InferenceSession(
+                writer.model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # onnxruntime's errors share no base class.
+            raise BuildError(f"the reference executor cannot take a partition: {error}") from None
+
+    def evaluate(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        subgraph = self._subgraph
+        sizes: dict[str, int] = {}
+        for tensor, array in zip(subgraph.inputs, inputs, strict=True):
+            match_shape(tensor.name, tensor.shape, array.shape, subgraph.bounds, sizes)
+        feed = {
+            f"input{index}": np.asarray(inputs[index], carrier(subgraph.inputs[index].dtype))
+            for index in self._used_inputs
+        }
+        try:
+            results = self._session.run(None, feed)
+        except Exception as error:
+            raise ExecutionError(f"the reference executor failed: {error}") from None
+        return [
+            np.asarray(result, dtypes.to_numpy(tensor.dtype))
+            for tensor, result in zip(subgraph.outputs, results, strict=True)
+        ]
+
+    def run(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], stream: int) -> None:
+        pairs = zip(self._subgraph.inputs, inputs, strict=True)
+        results = self.evaluate([_read(buffer, tensor.dtype, stream) for tensor, buffer in pairs])
+        for result, buffer in zip(results, outputs, strict=True):
+            if result.shape != buffer.shape:
+                raise ExecutionError(
+                    f"a partition gives shape {result.shape} where TVM expects {buffer.shape}"
+                )
+            _write(buffer, result, stream)
+
+
+def _read(buffer: Buffer, dtype: str, stream: int) -> np.ndarray:
+    if buffer.gpu is None:
+        return buffer.host_view(dtype)
+    array = np.empty(buffer.shape, dtypes.to_numpy(dtype))
+    with cuda.finishing(buffer.gpu, stream):
+        cuda.copy(array.ctypes.data, buffer.pointer, array.nbytes, stream)
+    return array
+
+
+def _write(buffer: Buffer, array: np.ndarray, stream: int) -> None:
+    if buffer.gpu is None:
+        buffer.host_view(array.dtype.name)[...] = array
+        return
+    with cuda.finishing(buffer.gpu, stream):
+        cuda.copy(buffer.pointer, array.ctypes.data, array.nbytes, stream)

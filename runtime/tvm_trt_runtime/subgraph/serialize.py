@@ -1,0 +1,125 @@
+"""A subgraph's JSON form, validated on reading."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .. import dtypes, records
+from ..errors import FormatError
+from .graph import Bounds, Dim, Node, Subgraph, Tensor, Weight
+from .pool import Pool
+from .primitives import MAX_RANK, PRIMITIVES
+
+
+@dataclass(frozen=True)
+class _WeightRecord:
+    key: str
+    source: str | None
+    transforms: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _TensorRecord:
+    dtype: str
+    shape: tuple[Dim, ...]
+    name: str
+    weight: _WeightRecord | None
+
+
+@dataclass(frozen=True)
+class _NodeRecord:
+    op: str
+    attrs: Any
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    sources: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _SubgraphRecord:
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    bounds: dict[str, Bounds]
+    tensors: tuple[_TensorRecord, ...]
+    nodes: tuple[_NodeRecord, ...]
+
+
+def subgraph_to_json(subgraph: Subgraph) -> str:
+    """Weights appear by their hash, so the text identifies the whole computation."""
+    ids = {tensor: index for index, tensor in enumerate(subgraph.tensors())}
+
+    def refs(tensors: tuple[Tensor, ...]) -> tuple[int, ...]:
+        return tuple(ids[tensor] for tensor in tensors)
+
+    def weight(w: Weight | None) -> _WeightRecord | None:
+        return _WeightRecord(w.key, w.source, w.transforms) if w else None
+
+    tensors = tuple(_TensorRecord(t.dtype, t.shape, t.name, weight(t.weight)) for t in ids)
+    nodes = tuple(
+        _NodeRecord(n.op.name, n.op, refs(n.inputs), refs(n.outputs), n.sources)
+        for n in subgraph.nodes
+    )
+    inputs, outputs = refs(subgraph.inputs), refs(subgraph.outputs)
+    return records.to_json(_SubgraphRecord(inputs, outputs, subgraph.bounds, tensors, nodes))
+
+
+def subgraph_from_json(text: str | bytes, pool: Pool, where: str = "subgraph") -> Subgraph:
+    record = records.from_json(_SubgraphRecord, text, where)
+    for label, bounds in record.bounds.items():
+        if not 0 <= bounds.min <= bounds.opt <= bounds.max:
+            raise FormatError(f"{where}: the bounds of {label!r} are out of order")
+    scope = _Scope(
+        [_read_tensor(t, pool, f"{where}.tensors[{i}]") for i, t in enumerate(record.tensors)]
+    )
+    inputs = scope.define(record.inputs, f"{where}.inputs")
+    nodes = tuple(_read_node(n, scope, f"{where}.nodes[{i}]") for i, n in enumerate(record.nodes))
+    return Subgraph(inputs, nodes, scope.use(record.outputs, f"{where}.outputs"), record.bounds)
+
+
+class _Scope:
+    """Holds each tensor to one definition, ahead of its uses."""
+
+    def __init__(self, tensors: list[Tensor]) -> None:
+        self._tensors = tensors
+        self._defined = {index for index, tensor in enumerate(tensors) if tensor.weight}
+
+    def define(self, ids: tuple[int, ...], where: str) -> tuple[Tensor, ...]:
+        for index in ids:
+            if not 0 <= index < len(self._tensors):
+                raise FormatError(f"{where}: there is no tensor {index}")
+            if index in self._defined:
+                raise FormatError(f"{where}: tensor {index} is defined twice")
+            self._defined.add(index)
+        return self.use(ids, where)
+
+    def use(self, ids: tuple[int, ...], where: str) -> tuple[Tensor, ...]:
+        for index in ids:
+            if index not in self._defined:
+                raise FormatError(f"{where}: dangling input: nothing before defines tensor {index}")
+        return tuple(self._tensors[index] for index in ids)
+
+
+def _read_tensor(record: _TensorRecord, pool: Pool, where: str) -> Tensor:
+    if record.dtype not in dtypes.ALL:
+        raise FormatError(f"{where}: unknown dtype {record.dtype!r}")
+    fixed = tuple(size for size in record.shape if isinstance(size, int))
+    if len(record.shape) > MAX_RANK or not all(0 <= size < 2**63 for size in fixed):
+        raise FormatError(f"{where}: invalid shape {record.shape}")
+    tensor = Tensor(record.dtype, record.shape, name=record.name)
+    if stored := record.weight:
+        if fixed != record.shape:
+            raise FormatError(f"{where}: a weight cannot have a dynamic size")
+        data = pool.array(stored.key, record.dtype, fixed, where)
+        tensor.weight = Weight(data, stored.source, stored.transforms, stored.key)
+    return tensor
+
+
+def _read_node(record: _NodeRecord, scope: _Scope, where: str) -> Node:
+    if record.op not in PRIMITIVES:
+        raise FormatError(f"{where}: unknown primitive {record.op!r}")
+    op = records.parse(PRIMITIVES[record.op], record.attrs, f"{where}.attrs")
+    inputs = scope.use(record.inputs, where)
+    if refusal := op.refusal([tensor.dtype for tensor in inputs]):
+        raise FormatError(f"{where}: {refusal}")
+    if len(record.outputs) != op.results:
+        raise FormatError(f"{where}: {op.name} gives {op.results} results")
+    return Node(op, inputs, scope.define(record.outputs, where), record.sources)

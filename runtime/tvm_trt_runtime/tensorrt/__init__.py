@@ -1,0 +1,1 @@
+"""Builds TensorRT engines from subgraphs, and runs them."""

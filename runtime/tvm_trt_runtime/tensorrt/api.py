@@ -1,0 +1,107 @@
+"""The one module that imports TensorRT. It holds the differences between its editions.
+
+Enterprise TensorRT (`tensorrt`) is preferred to TensorRT-RTX (`tensorrt_rtx`).
+"""
+
+import importlib
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ..errors import UnavailableError
+
+_log = logging.getLogger("tvm_trt.tensorrt")
+
+
+def _import_tensorrt() -> Any:
+    problems = []
+    for name in ("tensorrt", "tensorrt_rtx"):
+        try:
+            return importlib.import_module(name)
+        except (ImportError, OSError) as error:
+            problems.append(str(error))
+    raise UnavailableError(
+        f"TensorRT is not installed ({'; '.join(problems)}). "
+        "Install it with: pip install 'tensorrt-rtx-cu12==1.6.*'"
+    )
+
+
+trt = _import_tensorrt()
+
+IS_RTX: bool = trt.__name__ == "tensorrt_rtx"
+VERSION = f"{'TensorRT-RTX' if IS_RTX else 'TensorRT'} {trt.__version__}"
+# RTX compiles its kernels when a context is made; enterprise TensorRT times them while it builds.
+BUILDS_WITHOUT_GPU = IS_RTX
+
+DTYPES = {
+    "float32": trt.float32,
+    "float16": trt.float16,
+    "bfloat16": trt.bfloat16,
+    "float8_e4m3fn": trt.fp8,
+    "int8": trt.int8,
+    "uint8": trt.uint8,
+    "int32": trt.int32,
+    "int64": trt.int64,
+    "bool": trt.bool,
+}
+
+_thread = threading.local()
+
+
+class _Logger(trt.ILogger):  # type: ignore[name-defined]
+    def log(self, severity: Any, message: str) -> None:
+        errors = getattr(_thread, "errors", None)
+        is_error = severity in (trt.ILogger.ERROR, trt.ILogger.INTERNAL_ERROR)
+        if is_error and errors is not None:
+            errors.append(message.strip())
+        else:
+            _log.log(logging.ERROR if is_error else logging.DEBUG, "%s", message)
+
+
+# TensorRT keeps the first logger that it is given for the life of the process.
+LOGGER = _Logger()
+
+
+@contextmanager
+def collected_errors() -> Iterator[list[str]]:
+    """Gather what TensorRT reports on this thread: its calls signal failure without a reason."""
+    outer = getattr(_thread, "errors", None)
+    errors: list[str] = []
+    _thread.errors = errors
+    try:
+        yield errors
+    finally:
+        _thread.errors = outer
+
+
+def create_network(builder: Any) -> Any:
+    return builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+
+
+def add_normalization(network: Any, data: Any, scale: Any, bias: Any, axes: int) -> Any:
+    add = getattr(network, "add_normalization_v2", None) or network.add_normalization
+    return add(data, scale, bias, axes)
+
+
+class ContextFactory:
+    """Makes an engine's execution contexts. On RTX they share their compiled kernels."""
+
+    def __init__(self, engine: Any, kernels: bytes | None) -> None:
+        self._engine = engine
+        self._config = self._kernels = None
+        if IS_RTX:
+            self._config = engine.create_runtime_config()
+            self._kernels = self._config.create_runtime_cache()
+            if kernels:
+                self._kernels.deserialize(kernels)
+            self._config.set_runtime_cache(self._kernels)
+
+    def create(self) -> Any:
+        if self._config is None:
+            return self._engine.create_execution_context()
+        return self._engine.create_execution_context(self._config)
+
+    def compiled_kernels(self) -> bytes | None:
+        return None if self._kernels is None else bytes(self._kernels.serialize())

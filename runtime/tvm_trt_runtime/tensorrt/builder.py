@@ -1,0 +1,113 @@
+"""Turns a subgraph into a strongly typed TensorRT network, and that into a plan."""
+
+import re
+from typing import Any
+
+from ..errors import BuildError
+from ..subgraph import Node, Subgraph, Tensor
+from . import api
+from .api import DTYPES, trt
+from .layers import LAYERS, NetworkContext
+from .profiles import Profile
+
+_LAYER_NAME = re.compile(r"node(\d+)_\d+")
+
+
+class Refused(BuildError):
+    """TensorRT does not take a subgraph. `node` is the one at fault, where TensorRT says so."""
+
+    def __init__(self, reason: str, node: Node | None = None) -> None:
+        super().__init__(f"TensorRT refused {node.describe() if node else 'a partition'}: {reason}")
+        self.reason = reason
+        self.node = node
+
+
+def input_name(index: int) -> str:
+    return f"input{index}"
+
+
+def output_name(index: int) -> str:
+    return f"output{index}"
+
+
+def build_plan(subgraph: Subgraph, profile: Profile) -> bytes:
+    with api.collected_errors() as errors:
+        builder = trt.Builder(api.LOGGER)
+        net = NetworkContext(api.create_network(builder))
+        _add_inputs(net, subgraph)
+        for number, node in enumerate(subgraph.nodes):
+            _add_node(net, node, number, errors)
+        _mark_outputs(net, subgraph)
+        config = builder.create_builder_config()
+        if profile:
+            config.add_optimization_profile(_optimization_profile(builder, subgraph, profile))
+        plan = builder.build_serialized_network(net.network, config)
+    if plan is None:
+        reason = " ".join(errors) or "it gave no reason"
+        named = _LAYER_NAME.search(reason)
+        raise Refused(reason, subgraph.nodes[int(named[1])] if named else None)
+    return bytes(plan)
+
+
+def _add_inputs(net: NetworkContext, subgraph: Subgraph) -> None:
+    # Labels come from the user's model, so TensorRT gets numbers in their place.
+    numbers: dict[str, int] = {}
+    for index in subgraph.used_inputs():
+        tensor = subgraph.inputs[index]
+        shape = [size if isinstance(size, int) else -1 for size in tensor.shape]
+        net[tensor] = net.network.add_input(input_name(index), DTYPES[tensor.dtype], shape)
+        for axis, size in enumerate(tensor.shape):
+            if isinstance(size, str):
+                net[tensor].set_dimension_name(
+                    axis, f"size{numbers.setdefault(size, len(numbers))}"
+                )
+
+
+def _add_node(net: NetworkContext, node: Node, number: int, errors: list[str]) -> None:
+    first_layer = net.network.num_layers
+    try:
+        last = LAYERS[type(node.op)](net, node.op, *node.inputs)
+        for index in range(first_layer, net.network.num_layers):
+            net.network.get_layer(index).name = f"node{number}_{index - first_layer}"
+        for index, tensor in enumerate(node.outputs):
+            net[tensor] = last.get_output(index)
+            _check_inferred(tensor, net[tensor])
+    except (AttributeError, TypeError, ValueError) as error:
+        # The bindings return None for a layer that TensorRT refuses, and log why.
+        raise Refused(" ".join(errors) or str(error), node) from None
+    if errors:
+        raise Refused(" ".join(errors), node)
+
+
+def _check_inferred(declared: Tensor, inferred: Any) -> None:
+    shape = [inferred.shape[axis] for axis in range(len(inferred.shape))]
+    fits = len(shape) == len(declared.shape) and all(
+        isinstance(size, str) or found in (size, -1)
+        for size, found in zip(declared.shape, shape, strict=True)
+    )
+    if not fits or inferred.dtype != DTYPES[declared.dtype]:
+        raise ValueError(
+            f"it infers {inferred.dtype.name}{shape} where the subgraph declares "
+            f"{declared.dtype}{list(declared.shape)}"
+        )
+
+
+def _mark_outputs(net: NetworkContext, subgraph: Subgraph) -> None:
+    for index, tensor in enumerate(subgraph.outputs):
+        result = net[tensor]
+        if result.is_network_input or result.is_network_output or tensor.weight:
+            result = net.network.add_identity(result).get_output(0)
+        result.name = output_name(index)
+        net.network.mark_output(result)
+
+
+def _optimization_profile(builder: Any, subgraph: Subgraph, profile: Profile) -> Any:
+    result = builder.create_optimization_profile()
+    for index in subgraph.used_inputs():
+        ranges = [
+            (size,) * 3 if isinstance(size, int) else profile[size]
+            for size in subgraph.inputs[index].shape
+        ]
+        if any(isinstance(size, str) for size in subgraph.inputs[index].shape):
+            result.set_shape(input_name(index), *zip(*ranges, strict=True))
+    return result

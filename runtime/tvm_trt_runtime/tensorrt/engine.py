@@ -1,0 +1,129 @@
+"""A loaded engine, and the execution contexts through which threads call it."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from .. import cuda, progress
+from ..buffers import Buffer
+from ..errors import BuildError, ExecutionError
+from ..subgraph import Subgraph
+from . import api, cache
+from .api import trt
+from .builder import input_name, output_name
+from .plans import Plan
+
+# TensorRT documents this alignment for every input and output.
+_ALIGNMENT = 256
+
+
+class Engine:
+    """Its device must be current for every call, and for construction."""
+
+    def __init__(self, subgraph: Subgraph, plan: Plan, gpu: cuda.Device) -> None:
+        self.profile = plan.profile
+        self._subgraph = subgraph
+        self._gpu = gpu
+        self._runtime = trt.Runtime(api.LOGGER)
+        with api.collected_errors() as errors:
+            self._engine = self._runtime.deserialize_cuda_engine(plan.data)
+        if self._engine is None:
+            raise BuildError(f"TensorRT cannot load the engine on this GPU: {' '.join(errors)}")
+        self._kernels_entry = f"{plan.key}.kernels"
+        kernels = cache.read_entry(self._kernels_entry)
+        self._kernels_are_stored = kernels is not None
+        self._factory = api.ContextFactory(self._engine, kernels)
+        self._lock = threading.Lock()
+        self._thread = threading.local()
+
+    def context(self) -> "Context":
+        """This thread's context. TensorRT's serve one call at a time."""
+        if not hasattr(self._thread, "context"):
+            self._thread.context = Context(self._subgraph, self._create_context(), self._gpu)
+        context: Context = self._thread.context
+        return context
+
+    def _create_context(self) -> Any:
+        with self._lock, api.collected_errors() as errors, progress.step("Compiling GPU kernels"):
+            context = self._factory.create()
+            if context is None:
+                raise ExecutionError(f"TensorRT cannot prepare the engine: {' '.join(errors)}")
+            if not self._kernels_are_stored and (kernels := self._factory.compiled_kernels()):
+                cache.write_entry(self._kernels_entry, kernels)
+                self._kernels_are_stored = True
+        return context
+
+
+class Context:
+    """Binds buffers to an engine and launches it."""
+
+    def __init__(self, subgraph: Subgraph, context: Any, gpu: cuda.Device) -> None:
+        self._context = context
+        self._gpu = gpu
+        self._inputs = [
+            (index, input_name(index), subgraph.inputs[index].dtype)
+            for index in subgraph.used_inputs()
+        ]
+        self._outputs = [
+            (index, output_name(index), tensor.dtype)
+            for index, tensor in enumerate(subgraph.outputs)
+        ]
+        # On the default stream TensorRT would synchronise in every call.
+        self._own_stream = cuda.Stream(gpu)
+        self._last_stream = self._own_stream.handle
+        self._staging: dict[str, cuda.Memory] = {}
+        self._shapes: list[tuple[int, ...]] | None = None
+
+    def run(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], stream: int) -> None:
+        stream = stream or self._own_stream.handle
+        if stream != self._last_stream:
+            # Calls on two streams would share this context's scratch memory. The earlier
+            # stream may be destroyed by now, so wait for the whole device.
+            cuda.check(cuda.driver().cuCtxSynchronize())
+            self._last_stream = stream
+        shapes = [buffer.shape for buffer in (*inputs, *outputs)]
+        if shapes != self._shapes:
+            self._shapes = None
+            self._set_shapes(inputs, outputs)
+            self._shapes = shapes
+        for index, name, dtype in self._inputs:
+            buffer = inputs[index]
+            if staged := self._bind(name, dtype, buffer):
+                cuda.copy(staged, buffer.pointer, buffer.size_in_bytes(dtype), stream)
+        downloads = [
+            (outputs[index], dtype, staged)
+            for index, name, dtype in self._outputs
+            if (staged := self._bind(name, dtype, outputs[index]))
+        ]
+        with api.collected_errors() as errors:
+            if not self._context.execute_async_v3(stream):
+                raise ExecutionError(f"TensorRT failed to run the engine: {' '.join(errors)}")
+        for buffer, dtype, staged in downloads:
+            cuda.copy(buffer.pointer, staged, buffer.size_in_bytes(dtype), stream)
+        if any(buffer.gpu is None for buffer, _, _ in downloads):
+            cuda.synchronize(stream)
+
+    def _set_shapes(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
+        with api.collected_errors() as errors:
+            for index, name, _ in self._inputs:
+                self._context.set_input_shape(name, inputs[index].shape)
+            inferred = [self._context.get_tensor_shape(name) for _, name, _ in self._outputs]
+        if errors:
+            shapes = [list(buffer.shape) for buffer in inputs]
+            raise ExecutionError(f"TensorRT refused the input shapes {shapes}: {errors[0]}")
+        for shape, buffer in zip(inferred, outputs, strict=True):
+            if tuple(shape) != buffer.shape:
+                raise ExecutionError(
+                    f"TensorRT gives a result of shape {shape} where TVM expects {buffer.shape}"
+                )
+
+    def _bind(self, name: str, dtype: str, buffer: Buffer) -> int:
+        """Point the engine at `buffer`, or else at a stand-in, whose address is returned."""
+        if buffer.gpu is not None and buffer.pointer and not buffer.pointer % _ALIGNMENT:
+            self._context.set_tensor_address(name, buffer.pointer)
+            return 0
+        size = buffer.size_in_bytes(dtype)
+        if name not in self._staging or self._staging[name].size < size:
+            self._staging[name] = cuda.Memory(self._gpu, size)
+        self._context.set_tensor_address(name, self._staging[name].pointer)
+        return self._staging[name].pointer

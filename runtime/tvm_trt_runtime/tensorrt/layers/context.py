@@ -1,0 +1,67 @@
+"""What a layer function works with."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ...subgraph import Tensor
+from ...subgraph.primitives import Primitive
+from ..api import DTYPES, trt
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+LAYERS: dict[type[Primitive], Callable[..., Any]] = {}
+
+
+def layer(primitive: type[Primitive]) -> Callable[[Function], Function]:
+    """Register a function of (context, primitive, *operands) that returns the last layer added."""
+
+    def register(function: Function) -> Function:
+        LAYERS[primitive] = function
+        return function
+
+    return register
+
+
+def axes_mask(axes: Iterable[int]) -> int:
+    return sum(1 << axis for axis in axes)
+
+
+class NetworkContext:
+    """A network under construction. It must outlive the build, which reads the weights it holds."""
+
+    def __init__(self, network: Any) -> None:
+        self.network = network
+        self._tensors: dict[Tensor, Any] = {}
+        self._arrays: list[np.ndarray] = []
+
+    def __getitem__(self, tensor: Tensor) -> Any:
+        if tensor not in self._tensors and tensor.weight:
+            self._tensors[tensor] = self.constant(tensor.weight.data)
+        return self._tensors[tensor]
+
+    def __setitem__(self, tensor: Tensor, value: Any) -> None:
+        self._tensors[tensor] = value
+
+    def weights(self, array: np.ndarray) -> Any:
+        array = np.require(array, requirements=["C", "A"])
+        self._arrays.append(array)
+        dtype = DTYPES[array.dtype.name]
+        if not array.size:
+            return trt.Weights(dtype)
+        return trt.Weights(dtype, array.ctypes.data, array.size)
+
+    def constant(self, array: np.ndarray) -> Any:
+        return self.network.add_constant(array.shape, self.weights(array)).get_output(0)
+
+    def binary(self, operation: str, left: Any, right: Any) -> Any:
+        kind = getattr(trt.ElementWiseOperation, operation)
+        return self.network.add_elementwise(left, right, kind).get_output(0)
+
+    def set_sizes(self, target: Any, attribute: str, index: int, sizes: Tensor) -> None:
+        """Give a layer sizes: as an attribute when they are fixed, else as input `index`."""
+        if sizes.weight:
+            setattr(target, attribute, sizes.weight.data.tolist())
+        else:
+            target.set_input(index, self[sizes])

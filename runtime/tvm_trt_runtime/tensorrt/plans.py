@@ -1,0 +1,45 @@
+"""Gets a subgraph's plan from the cache, or builds it."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from .. import progress
+from ..subgraph import Subgraph
+from ..subgraph.serialize import subgraph_to_json
+from ..version import __version__
+from . import api, cache
+from .builder import Refused, build_plan
+from .profiles import Profile
+
+_log = logging.getLogger("tvm_trt")
+
+
+@dataclass(frozen=True)
+class Plan:
+    key: str
+    profile: Profile
+    data: bytes
+
+
+def obtain_plan(subgraph: Subgraph, profiles: Iterable[Profile], gpu: str) -> Plan:
+    """The plan of the first profile that is cached, or else of the first that TensorRT takes."""
+    content = cache.cache_key(subgraph_to_json(subgraph), __version__, api.VERSION, gpu)
+    keyed = [(cache.cache_key(content, sorted(each.items())), each) for each in profiles]
+    for key, profile in keyed:
+        if data := cache.read_entry(f"{key}.plan"):
+            return Plan(key, profile, data)
+    refusals = []
+    for key, profile in keyed:
+        _log.info("Building an engine of %d nodes for %s", len(subgraph.nodes), profile)
+        try:
+            with progress.step("Building a TensorRT engine"):
+                data = build_plan(subgraph, profile)
+        except Refused as refusal:
+            refusals.append(refusal)
+            continue
+        if refusals and any(bounds.strict for bounds in subgraph.bounds.values()):
+            _log.warning("Built for %s, not for all stated sizes. %s", profile, refusals[0])
+        cache.write_entry(f"{key}.plan", data)
+        return Plan(key, profile, data)
+    raise refusals[-1]
