@@ -1,0 +1,27 @@
+import os
+
+import pytest
+
+from tests.support.machine import FRONTEND, HAS_GPU
+
+pytest.register_assert_rewrite("tests.support.checks")
+
+# Each TVM generation has its own environment, and the tests of the other cannot be imported.
+collect_ignore = ["relay"] if FRONTEND == "relax" else ["relax", "importers", "cli", "runtime"]
+
+
+def pytest_collection_modifyitems(config, items):
+    if not HAS_GPU:
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("gpu")])
+        items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+
+
+@pytest.fixture(params=["reference", pytest.param("tensorrt", marks=pytest.mark.gpu)])
+def executor(request):
+    return request.param
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    os.environ["TVM_TRT_CACHE_DIR"] = str(tmp_path_factory.mktemp("engine-cache"))
+    os.environ.pop("TVM_TRT_EXECUTOR", None)

@@ -1,0 +1,19 @@
+"""What the machine under test has."""
+
+import platform
+
+from tvm_trt_runtime import TvmTrtError, bridge, cuda
+
+FRONTEND = bridge.installed_frontend()
+# In the Relay wheel that the tests use, a bare "llvm" means RISC-V.
+LLVM = "llvm" if FRONTEND == "relax" else f"llvm -mtriple={platform.machine()}-linux-gnu"
+
+try:
+    HAS_GPU = bool(cuda.device(0))
+except TvmTrtError:
+    HAS_GPU = False
+
+
+def target_for(executor):
+    """The Relay wheel has no CUDA, so there TVM's part always runs on the CPU."""
+    return "cuda" if executor == "tensorrt" and FRONTEND == "relax" else LLVM

@@ -1,0 +1,57 @@
+"""Picks the front end for the installed TVM, and holds the calls that take a TVM module."""
+
+import functools
+import importlib
+import json
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+from tvm_trt_runtime import bridge
+from tvm_trt_runtime.errors import ModelError, OptionsError
+
+from .options import Options
+from .report import Report
+
+
+@functools.cache
+def frontend() -> ModuleType:
+    """`tvm_trt.relax` or `tvm_trt.relay`. Each has partition_module, stored_report and build."""
+    bridge.connect()
+    return importlib.import_module(f".{bridge.installed_frontend()}", __package__)
+
+
+def partition_for_tensorrt(
+    mod: Any, params: Mapping[str, Any] | None = None, *, options: Options | None = None
+) -> Any:
+    """A copy of a Relay or Relax module in which all that TensorRT can run is offloaded to it.
+
+    `params` become constants. Build the result with TVM's own calls.
+    """
+    if stored_report(mod) is not None:
+        raise ModelError("the module is already partitioned")
+    return frontend().partition_module(mod, params, checked_options(options))
+
+
+def partition_report(mod: Any) -> Report:
+    """The report of a module that `partition_for_tensorrt` returned."""
+    stored = stored_report(mod)
+    if stored is None:
+        raise ModelError("the module is not partitioned: call partition_for_tensorrt first")
+    return Report.from_dict(json.loads(stored))
+
+
+def stored_report(mod: Any) -> str | None:
+    front = frontend()
+    import tvm
+
+    if not isinstance(mod, tvm.IRModule):
+        raise ModelError(f"expected a tvm.IRModule, not {type(mod).__name__}")
+    stored: str | None = front.stored_report(mod)
+    return stored
+
+
+def checked_options(options: Options | None) -> Options:
+    if not isinstance(options, Options | None):
+        raise OptionsError(f"options must be a tvm_trt.Options, not {type(options).__name__}")
+    return options or Options()

@@ -1,0 +1,55 @@
+"""The graph that rules build. Values point at producers, so a failed rule leaves nothing."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, field
+
+from tvm_trt_runtime.errors import TvmTrtError
+from tvm_trt_runtime.subgraph import Weight
+from tvm_trt_runtime.subgraph.primitives import Primitive
+
+from .sizes import Shape
+
+
+class Unsupported(TvmTrtError):
+    """A rule cannot lower a call exactly. The call stays in TVM, and the report says why."""
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Value:
+    """A tensor: a weight, the result of a producer, or else one that TVM supplies."""
+
+    dtype: str
+    shape: Shape
+    producer: Producer | None = None
+    weight: Weight | None = None
+    name: str = ""
+    # False for what follows from weights and sizes alone, which any partition can recompute.
+    needs_data: bool = True
+    # True for what follows from weights alone.
+    is_constant: bool = False
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"
+
+
+@dataclass(frozen=True)
+class SizeVector:
+    """Stands for the arithmetic that gives these sizes, until a partition's inputs are known."""
+
+    sizes: Shape
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Producer:
+    op: Primitive | SizeVector
+    inputs: tuple[Value, ...]
+    sources: tuple[str, ...]
+    outputs: tuple[Value, ...] = ()
+    # Creation order, which is an execution order.
+    number: int = field(default_factory=itertools.count().__next__)

@@ -1,0 +1,102 @@
+"""Collects the regions of a whole module, and packs them with the manifest."""
+
+import dataclasses
+from collections.abc import Callable, Collection, Sequence
+from typing import Literal, TypeVar
+
+from tvm_trt_runtime import __version__, progress
+from tvm_trt_runtime.subgraph import Bounds, Bundle, Manifest, TensorSpec
+
+from ..lowering import Call, RuleSet, Value
+from ..lowering.extract import Carrier
+from ..options import Options
+from ..report import summarize
+from .composites import apply_composites
+from .regions import Region, schedule
+from .steps import Step, lower
+
+Rewritten = TypeVar("Rewritten")
+
+
+@dataclasses.dataclass(frozen=True)
+class Interface:
+    """What the manifest says of the model's main function."""
+
+    frontend: Literal["relax", "relay"]
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    bounds: dict[str, Bounds]
+    device: Literal["cpu", "cuda"] | None = None
+
+
+class Partitioner:
+    """One walk of a front end over a module."""
+
+    def __init__(self, rules: RuleSet, options: Options, refused: dict[int, str]) -> None:
+        self.options = options
+        self.steps: list[Step] = []
+        self.regions: list[Region] = []
+        # Lowered steps in order of reading, which identifies a call from one walk to the next.
+        self.lowered: dict[Step, int] = {}
+        self._rules = rules
+        self._refused = refused
+
+    def lower(self, step: Step, call: Call) -> None:
+        """Give `step` its results, or else the reason why it stays in TVM."""
+        self.lowered[step] = len(self.lowered)
+        step.reason = self._refused.get(self.lowered[step])
+        if step.reason is None:
+            lower(step, call, self._rules)
+
+    def schedule(
+        self, steps: Sequence[Step], results: Collection[Value], carrier: Carrier
+    ) -> list[Step | Region]:
+        """Schedule one straight run of steps. See `regions.schedule`."""
+        results = set(results)
+        apply_composites(steps, results, self._rules.composites)
+        order = schedule(steps, results, carrier)
+        self.steps += steps
+        for item in order:
+            if isinstance(item, Region):
+                item.number = len(self.regions)
+                self.regions.append(item)
+        return order
+
+    def bundle(self, interface: Interface) -> Bundle:
+        manifest = Manifest(
+            producer=f"tvm_trt {__version__}",
+            frontend=interface.frontend,
+            inputs=interface.inputs,
+            outputs=interface.outputs,
+            bounds=interface.bounds,
+            options=self.options.to_dict(),
+            report=summarize(self.steps, self.regions).to_dict(),
+            device=interface.device,
+        )
+        return Bundle(manifest, tuple(region.subgraph for region in self.regions))
+
+
+def partition(
+    walk: Callable[[Partitioner], Rewritten], rules: RuleSet, options: Options
+) -> tuple[Rewritten, Partitioner]:
+    """Run a front end's `walk`, again and again while TensorRT's builder refuses calls."""
+    refused: dict[int, str] = {}
+    while True:
+        partitioner = Partitioner(rules, options, refused)
+        with progress.step("Partitioning"):
+            rewritten = walk(partitioner)
+        refusals = _prove(partitioner) if options.prove_partitions else {}
+        if not refusals:
+            return rewritten, partitioner
+        refused |= {partitioner.lowered[step]: reason for step, reason in refusals.items()}
+
+
+def _prove(partitioner: Partitioner) -> dict[Step, str]:
+    # Only this option needs TensorRT on the compiling machine.
+    from .proof import refused_steps
+
+    refusals: dict[Step, str] = {}
+    with progress.step("Proving partitions with TensorRT's builder"):
+        for region in partitioner.regions:
+            refusals |= refused_steps(region, partitioner.steps)
+    return refusals

@@ -1,0 +1,61 @@
+"""Has TensorRT's builder try a partition, and finds the calls that it refuses."""
+
+from collections.abc import Sequence
+
+from tvm_trt_runtime.subgraph import Subgraph
+from tvm_trt_runtime.tensorrt.builder import Refused, build_plan
+from tvm_trt_runtime.tensorrt.profiles import candidates_ahead_of_time
+
+from ..lowering import Value
+from ..lowering.extract import extract
+from ..lowering.sizes import Symbol
+from .regions import Region
+from .steps import Step
+
+
+def refused_steps(region: Region, steps: Sequence[Step]) -> dict[Step, str]:
+    """Empty if the region builds. `steps` are all that the region may have drawn nodes from."""
+    refusal = _refusal(region.subgraph)
+    if refusal is None:
+        return {}
+    producer = region.producers.get(refusal.node) if refusal.node else None
+    if named := [step for step in steps if producer in step.producers]:
+        return {named[0]: _reason(refusal)}
+    suspects = [step for step in region.steps if step.producers]
+    # The builder names no layer, so look for the shortest run of calls that it still refuses.
+    while len(suspects) > 1:
+        middle = len(suspects) // 2
+        for half in (suspects[:middle], suspects[middle:]):
+            if narrower := _refusal(_alone(half)):
+                suspects, refusal = half, narrower
+                break
+        else:
+            # Only the halves together fail, so a cut between them mends it.
+            suspects = [suspects[middle]]
+    return dict.fromkeys(suspects or region.steps, _reason(refusal))
+
+
+def _refusal(subgraph: Subgraph) -> Refused | None:
+    refusals = []
+    for profile in candidates_ahead_of_time(subgraph):
+        try:
+            build_plan(subgraph, profile)
+            return None
+        except Refused as refusal:
+            refusals.append(refusal)
+    return refusals[-1]
+
+
+def _alone(steps: Sequence[Step]) -> Subgraph:
+    inside = {producer for step in steps for producer in step.producers}
+    used = {value for step in steps for value in step.operands}
+    outputs = [v for step in steps for v in step.results if v not in used] or steps[-1].results
+
+    def carrier(symbol: Symbol) -> Value:
+        return Value("float32", (0, symbol))
+
+    return extract(outputs, lambda v: v.needs_data and v.producer not in inside, carrier).subgraph
+
+
+def _reason(refusal: Refused) -> str:
+    return f"TensorRT's builder refuses it: {refusal.reason}"

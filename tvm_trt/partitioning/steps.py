@@ -1,0 +1,84 @@
+"""One statement of the user's program, and its lowering by a rule."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..lowering import Call, GraphBuilder, RuleSet, Unsupported, Value
+from ..lowering.builder import check_representable
+from ..lowering.rules import ResultType
+from ..lowering.values import Producer
+
+
+@dataclass(eq=False, repr=False)
+class Step:
+    # The front end's own statement.
+    source: Any
+    # None for bookkeeping, such as a shape check, which the report leaves out.
+    op: str | None
+    name: str
+    # The steps that must run first, and the values that TVM needs to run this one.
+    after: Sequence[Step]
+    operands: Sequence[Value]
+    results: Sequence[Value] = ()
+    # Why TVM runs it. None while it is offloaded.
+    reason: str | None = None
+    # No later step of TVM's may overtake an ordered one: it has an effect, or defines sizes.
+    ordered: bool = False
+    producers: Sequence[Producer] = field(default=())
+    composite: str | None = None
+
+
+def tensors_in(structure: Any) -> Iterator[Value]:
+    """The values in an argument, which may be a nested tuple."""
+    if isinstance(structure, Value):
+        yield structure
+    elif isinstance(structure, tuple | list):
+        for item in structure:
+            yield from tensors_in(item)
+
+
+def lower(step: Step, call: Call, rules: RuleSet) -> None:
+    """Give `step` the results of its rule, or else the reason why it stays in TVM."""
+    rule = rules.rules.get(call.op)
+    if rule is None:
+        step.reason = rules.declined.get(call.op, "there is no rule for this op")
+        return
+    graph = GraphBuilder(call.name)
+    try:
+        for operand in step.operands:
+            check_representable(operand)
+        lowered = rule.lower(graph, call)
+        results = [lowered] if isinstance(lowered, Value) else list(lowered)
+        for value, declared in zip(results, call.results, strict=True):
+            _check_against(value, declared)
+    except Unsupported as refusal:
+        step.reason = str(refusal)
+        return
+    for value, declared in zip(results, call.results, strict=True):
+        if value.producer in graph.producers:
+            value.name = call.name
+            if declared.shape is not None:
+                # TVM's form of a size is simplified, and is the one that later calls mention.
+                pairs = zip(value.shape, declared.shape, strict=True)
+                value.shape = tuple(
+                    ours if theirs is None or isinstance(ours, int) else theirs
+                    for ours, theirs in pairs
+                )
+    step.results, step.producers = results, graph.producers
+
+
+def _check_against(value: Value, declared: ResultType) -> None:
+    check_representable(value)
+    shape = value.shape if declared.shape is None else declared.shape
+    fits = len(shape) == value.rank and all(
+        ours == theirs
+        for ours, theirs in zip(value.shape, shape, strict=True)
+        if isinstance(ours, int) and isinstance(theirs, int)
+    )
+    if not fits or declared.dtype not in (None, value.dtype):
+        raise Unsupported(
+            f"TensorRT would give {value} where TVM declares {declared.dtype}{list(shape)}"
+        )

@@ -1,0 +1,130 @@
+"""The inputs, outputs and parameters of a Relax module's main function."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import relax
+
+from tvm_trt_runtime.errors import ModelError, OptionsError
+from tvm_trt_runtime.subgraph import TensorSpec
+
+from ..options import Options, input_bounds
+from ..partitioning import Interface
+
+# The attribute of `main` in which an importer lists the model's output names, as JSON.
+OUTPUT_NAMES = "tvm_trt.output_names"
+
+
+def named_span(name: str) -> Any:
+    """The span in which a call or constant carries its name in the user's model."""
+    return tvm.ir.Span(tvm.ir.SourceName(name), 0, 0, 0, 0)
+
+
+def named_constant(data: Any, name: str) -> Any:
+    tensor = data if isinstance(data, tvm.runtime.Tensor) else tvm.runtime.tensor(np.asarray(data))
+    kind = relax.TensorType(list(tensor.shape), str(tensor.dtype))
+    return tvm.ir.GenericConst(tensor, kind, named_span(name))
+
+
+def bind_params(mod: Any, params: Mapping[str, Any]) -> Any:
+    """Make weights of `params`, and of those that a frontend left attached to `main`."""
+    main = _main(mod)
+    if main is None:
+        if params:
+            raise ModelError("there are parameters, but the module has no function 'main'")
+        return mod
+    if "params" in main.attrs and "num_input" in main.attrs:
+        attached = zip(
+            main.params[int(main.attrs["num_input"]) :], main.attrs["params"], strict=True
+        )
+        params = {**{variable.name: data for variable, data in attached}, **params}
+        main = main.without_attr("params")
+    if not params:
+        return mod
+    variables = {variable.name: variable for variable in main.params}
+    bindings = {}
+    for name, data in params.items():
+        if name not in variables:
+            raise ModelError(f"main has no parameter {name!r}")
+        constant = bindings[variables[name]] = named_constant(data, name)
+        if not variables[name].ty.is_base_of(constant.ty):
+            raise ModelError(f"parameter {name!r} is {constant.ty}, expected {variables[name].ty}")
+    # Bindings ahead of the body keep the spans of its calls, which substitution would drop.
+    block = relax.BindingBlock([relax.VarBinding(*pair) for pair in bindings.items()])
+    body = relax.SeqExpr([block, *main.body.blocks], main.body.body)
+    relax.expr._update_type(body, main.body.ty)
+    inputs = [variable for variable in main.params if variable not in bindings]
+    main = relax.Function(inputs, body, main.ret_ty, main.is_pure, main.attrs, main.span)
+    return _with_main(mod, main.without_attr("num_input"))
+
+
+def fix_sizes(mod: Any, options: Options) -> tuple[Any, Options]:
+    """Make static the sizes that `options` fix. Also returns options for the sizes left."""
+    bounds = read_interface(mod, options).bounds
+    main = _main(mod)
+    fixed = {
+        variable: bounds[variable.name].min
+        for param in (main.params if main else ())
+        for variable in relax.analysis.tir_vars_in_type(param.ty)
+        if variable.name in bounds and bounds[variable.name].min == bounds[variable.name].max
+    }
+    if not fixed:
+        return mod, options
+    names = {variable.name for variable in fixed}
+    dims = {name: value for name, value in options.dims.items() if name not in names}
+    return _with_main(mod, main.bind_symbolic_vars(fixed)), dataclasses.replace(options, dims=dims)
+
+
+def read_interface(mod: Any, options: Options) -> Interface:
+    main = _main(mod)
+    if main is None:
+        if options.dims or options.shapes:
+            raise OptionsError("dims and shapes describe 'main', and the module has none")
+        return Interface("relax", (), (), {})
+    inputs = tuple(_spec(param.name, param.ty) for param in main.params)
+    kinds = _flatten(main.ret_ty)
+    names = json.loads(str(main.attrs[OUTPUT_NAMES])) if OUTPUT_NAMES in main.attrs else None
+    names = names or [f"output{index}" for index in range(len(kinds))]
+    outputs = tuple(_spec(name, kind) for name, kind in zip(names, kinds, strict=True))
+    return Interface("relax", inputs, outputs, input_bounds(options, inputs))
+
+
+def _main(mod: Any) -> Any:
+    found = (f for name, f in mod.functions_items() if name.name_hint == "main")
+    return next((function for function in found if isinstance(function, relax.Function)), None)
+
+
+def _with_main(mod: Any, main: Any) -> Any:
+    # A new variable for main, as the old one carries the old signature and is the caller's.
+    functions = {name: f for name, f in mod.functions_items() if name.name_hint != "main"}
+    variable = tvm.ir.GlobalVar("main")
+    relax.expr._update_type(variable, main.ty)
+    return tvm.IRModule({**functions, variable: main}, mod.attrs, mod.global_infos)
+
+
+def _flatten(kind: Any) -> list[Any]:
+    if isinstance(kind, tvm.ir.TupleType):
+        return [leaf for field in kind.fields for leaf in _flatten(field)]
+    return [kind]
+
+
+def _spec(name: str, kind: Any) -> TensorSpec:
+    if not isinstance(kind, relax.TensorType):
+        return TensorSpec(name, None, None)
+    dtype = None if kind.dtype is None else str(kind.dtype.dtype)
+    if isinstance(kind.shape, relax.ShapeExpr):
+        return TensorSpec(name, dtype, tuple(map(_label, kind.shape.values)))
+    shape = tuple(f"{name}[{axis}]" for axis in range(kind.ndim))
+    return TensorSpec(name, dtype, shape if kind.ndim >= 0 else None)
+
+
+def _label(size: Any) -> int | str:
+    if isinstance(size, tvm.ir.prim.IntImm):
+        return int(size.value)
+    return (
+        str(size.name) if isinstance(size, tvm.ir.Var) else str(tvm.sym.Analyzer().simplify(size))
+    )

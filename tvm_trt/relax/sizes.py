@@ -1,0 +1,101 @@
+"""Translates between TVM's size expressions and ours."""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tvm
+from tvm.ir import prim
+
+from tvm_trt_runtime.subgraph import Bounds
+
+from ..lowering import sizes
+from ..lowering.sizes import Dim, Operation, Symbol
+
+_TO_OURS: dict[type, Callable[[Dim, Dim], Dim]] = {
+    prim.Add: operator.add,
+    prim.Sub: operator.sub,
+    prim.Mul: operator.mul,
+    prim.FloorDiv: operator.floordiv,
+    prim.FloorMod: operator.mod,
+    prim.Min: sizes.minimum,
+    prim.Max: sizes.maximum,
+    prim.And: sizes.minimum,
+    prim.Or: sizes.maximum,
+    prim.LT: sizes.is_less,
+    prim.GT: lambda a, b: sizes.is_less(b, a),
+    prim.LE: lambda a, b: 1 - sizes.is_less(b, a),
+    prim.GE: lambda a, b: 1 - sizes.is_less(a, b),
+    prim.EQ: sizes.is_equal,
+    prim.NE: lambda a, b: 1 - sizes.is_equal(a, b),
+}
+
+_TO_TVM = {
+    "add": prim.Add,
+    "sub": prim.Sub,
+    "mul": prim.Mul,
+    "floor_div": prim.FloorDiv,
+    "max": prim.Max,
+    "min": prim.Min,
+}
+
+
+def is_integer(expr: Any) -> bool:
+    return str(expr.ty.dtype).startswith(("int", "uint", "bool"))
+
+
+class SizeTable:
+    """The sizes of one function. `bounds` are by the name of a variable."""
+
+    def __init__(self, bounds: Mapping[str, Bounds]) -> None:
+        self._bounds = bounds
+        self._ours: dict[Any, Dim] = {}
+        self._theirs: dict[Dim, Any] = {}
+        # In order of first mention, which follows their definition.
+        self.symbols: list[Symbol] = []
+
+    def read(self, expr: Any) -> Dim:
+        if isinstance(expr, prim.IntImm):
+            return int(expr.value)
+        if expr not in self._ours:
+            self._ours[expr] = self._convert(expr)
+        return self._ours[expr]
+
+    def write(self, size: Dim) -> Any:
+        def literal(number: int | Symbol) -> Any:
+            return prim.IntImm("int64", number)
+
+        def apply(operation: Operation, left: Any, right: Any) -> Any:
+            return _TO_TVM[operation](left, right)
+
+        return sizes.translate(size, self._theirs, literal, apply)
+
+    def new_symbol(self, name: str) -> Dim:
+        """A size that TVM has no name for. A `match_cast` must define it before it is written."""
+        return self.read(tvm.ir.Var(name, "int64"))
+
+    def knows(self, variable: Any) -> bool:
+        return variable in self._ours
+
+    def define(self, variable: Any, size: Dim) -> None:
+        self._ours[variable] = size
+
+    def _convert(self, expr: Any) -> Dim:
+        if type(expr) in _TO_OURS and is_integer(expr.a):
+            return _TO_OURS[type(expr)](self.read(expr.a), self.read(expr.b))
+        if isinstance(expr, prim.Cast) and is_integer(expr.value) and expr.ty.dtype != "bool":
+            return self.read(expr.value)
+        if isinstance(expr, prim.Not):
+            return 1 - self.read(expr.a)
+        if isinstance(expr, prim.Select):
+            return sizes.choose(
+                *map(self.read, (expr.condition, expr.true_value, expr.false_value))
+            )
+        if isinstance(expr, tvm.ir.Call) and expr.op.name.endswith(".if_then_else"):
+            return sizes.choose(*map(self.read, expr.args))
+        # TVM can work out any other expression, and hand us the number.
+        name = expr.name if isinstance(expr, tvm.ir.Var) else str(expr)
+        symbol = Symbol(name, self._bounds.get(name))
+        self._theirs[symbol] = expr.astype("int64")
+        self.symbols.append(symbol)
+        return symbol

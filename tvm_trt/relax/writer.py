@@ -1,0 +1,133 @@
+"""Writes a schedule back as Relax bindings, with a function for each region."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import tvm
+from tvm import relax
+
+from ..lowering import Dim, Value
+from ..lowering.sizes import Size, symbols_of
+from ..partitioning import Region, Step, tensors_in
+from .reader import Origin, Reader, SizeCheck, Sizes
+from .sizes import SizeTable
+
+# Adds the function of a region to the module, given its parameters and result type.
+Declare = Callable[[Region, list[Any], Any], Any]
+
+
+def size_carrier(size: Size) -> Value:
+    """A size that no tensor brings to a partition travels as a shape, and arrives as an empty
+    tensor that has this size."""
+    return Value("float32", (0, size), name=repr(size))
+
+
+class Writer:
+    def __init__(self, reader: Reader, table: SizeTable, declare: Declare, in_dataflow: bool):
+        self.bindings: list[Any] = []
+        self._reader = reader
+        self._table = table
+        self._declare = declare
+        self._new_variable = relax.DataflowVar if in_dataflow else relax.Var
+        self._origins = reader.origins
+        self._held: dict[Value, Any] = {}
+        self._bound: set[Any] = set()
+
+    def write(self, item: Step | Region) -> None:
+        if isinstance(item, Region):
+            self._call_region(item)
+        elif isinstance(check := item.source, SizeCheck):
+            kind = relax.ShapeType(check.pattern)
+            variable = self._new_variable("sizes", kind)
+            self.bindings.append(relax.MatchCast(variable, self._express(check.sizes), kind))
+        else:
+            self._keep(item)
+
+    def provide(self, variables: Iterable[Any]) -> None:
+        """Bind those of the run's own variables that offloading left unbound."""
+        for variable in variables:
+            original = self._reader.bindings.get(variable)
+            if original is not None and variable not in self._bound:
+                self._bound.add(variable)
+                expr = self._express(self._reader.meanings[variable])
+                if variable.ty.is_base_of(expr.ty):
+                    self.bindings.append(relax.VarBinding(variable, expr))
+                else:
+                    self.bindings.append(relax.MatchCast(variable, expr, variable.ty))
+
+    def _keep(self, step: Step) -> None:
+        binding = step.source
+        self.provide(Reader.variables_read_by(binding))
+        self.bindings.append(binding)
+        self._bound.add(binding.var)
+        # A step that was lowered and then sent back has results that TVM now holds.
+        is_tuple = isinstance(binding.var.ty, tvm.ir.TupleType)
+        for index, value in enumerate(step.results):
+            if value not in step.operands:
+                self._origins.setdefault(value, Origin(binding.var, (index,) * is_tuple, True))
+
+    def _call_region(self, region: Region) -> None:
+        given = {size for value in region.inputs for size in value.shape}
+        sizes = dict.fromkeys(size for value in region.outputs for size in value.shape)
+        # TVM allocates the results, so the function's signature must define each of their sizes.
+        extra = [size_carrier(s) for s in sizes if isinstance(s, Size) and s not in given]
+        variables: dict[Dim, Any] = {}
+
+        def local(size: Dim) -> Any:
+            if isinstance(size, Size) and size not in variables:
+                variables[size] = tvm.ir.Var(f"size{len(variables)}", "int64")
+            return variables.get(size, size)
+
+        params, args = [], []
+        for index, value in enumerate([*region.inputs, *extra]):
+            if value in self._origins:
+                kind = relax.TensorType(list(map(local, value.shape)), value.dtype)
+                args.append(self._express(value))
+            else:
+                kind = relax.ShapeType([local(value.shape[1])])
+                args.append(self._express(Sizes(value.shape[1:])))
+            params.append(relax.Var(f"input{index}", kind))
+        function = self._declare(region, params, _result_type(region.outputs, local))
+        kind = _result_type(region.outputs, self._write_size)
+        result = self._emit(relax.Call(function, args, ret_ty=kind), f"partition{region.number}")
+        for index, value in enumerate(region.outputs):
+            self._origins[value] = Origin(result, (index,) * (len(region.outputs) > 1))
+
+    def _express(self, meaning: Any) -> Any:
+        if isinstance(meaning, Sizes):
+            return relax.ShapeExpr(list(map(self._write_size, meaning)))
+        if isinstance(meaning, tuple):
+            return relax.Tuple(list(map(self._express, meaning)))
+        if meaning not in self._held:
+            self._held[meaning] = self._fetch(meaning)
+        return self._held[meaning]
+
+    def _fetch(self, value: Value) -> Any:
+        origin = self._origins[value]
+        expr = origin.expr
+        for index in origin.path:
+            expr = self._emit(relax.TupleGetItem(expr, index), value.name)
+        if not origin.needs_cast or isinstance(expr.ty.shape, relax.ShapeExpr):
+            return expr
+        defines_sizes = value.producer is None
+        write = self._table.write if defines_sizes else self._write_size
+        kind = relax.TensorType(list(map(write, value.shape)), value.dtype)
+        variable = self._new_variable(value.name, kind)
+        self.bindings.append(relax.MatchCast(variable, expr, kind))
+        return variable
+
+    def _write_size(self, size: Dim) -> Any:
+        unnamed = self._reader.unnamed_sizes
+        for value in tensors_in([unnamed.get(symbol) for symbol in symbols_of([size])]):
+            self._express(value)
+        return self._table.write(size)
+
+    def _emit(self, expr: Any, name: str) -> Any:
+        variable = self._new_variable(name, expr.ty)
+        self.bindings.append(relax.VarBinding(variable, expr))
+        return variable
+
+
+def _result_type(values: tuple[Value, ...], write: Callable[[Dim], Any]) -> Any:
+    kinds = [relax.TensorType(list(map(write, value.shape)), value.dtype) for value in values]
+    return kinds[0] if len(kinds) == 1 else tvm.ir.TupleType(kinds)

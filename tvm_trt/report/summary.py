@@ -1,0 +1,85 @@
+"""The report as data."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tvm_trt_runtime import records
+from tvm_trt_runtime.subgraph import Tensor, TensorSpec
+
+from .text import render
+
+if TYPE_CHECKING:
+    from ..partitioning import Region, Step
+
+
+@dataclass(frozen=True)
+class Partition:
+    """One TensorRT engine. `ops` and `composites` count its call sites by kind."""
+
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    ops: dict[str, int]
+    composites: dict[str, int]
+    weight_bytes: int
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """The calls of one op that stay in TVM for one reason. `nodes` has their names."""
+
+    op: str
+    reason: str
+    count: int
+    nodes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Report:
+    """How a model was partitioned. `str` gives it as text."""
+
+    total_ops: int
+    offloaded_ops: int
+    partitions: tuple[Partition, ...]
+    fallbacks: tuple[Fallback, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        data: dict[str, Any] = json.loads(records.to_json(self))
+        return data
+
+    @staticmethod
+    def from_dict(data: dict[str, Any]) -> Report:
+        return records.parse(Report, data, "report")
+
+    def __str__(self) -> str:
+        return render(self)
+
+
+def summarize(steps: Sequence[Step], regions: Sequence[Region]) -> Report:
+    left: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for step in steps:
+        if step.op and step.reason:
+            left[step.op, step.reason].append(step.name)
+    fallbacks = tuple(Fallback(*key, len(names), tuple(names)) for key, names in left.items())
+    total = sum(step.op is not None for step in steps)
+    offloaded = total - sum(fallback.count for fallback in fallbacks)
+    return Report(total, offloaded, tuple(map(_describe, regions)), fallbacks)
+
+
+def _describe(region: Region) -> Partition:
+    subgraph = region.subgraph
+    return Partition(
+        inputs=tuple(_spec(subgraph.inputs[index]) for index in subgraph.used_inputs()),
+        outputs=tuple(map(_spec, subgraph.outputs)),
+        ops=dict(Counter(step.op for step in region.steps if step.op)),
+        composites=dict(Counter(step.composite for step in region.steps if step.composite)),
+        weight_bytes=sum({w.key: w.data.nbytes for w in subgraph.weights()}.values()),
+    )
+
+
+def _spec(tensor: Tensor) -> TensorSpec:
+    return TensorSpec(tensor.name, tensor.dtype, tensor.shape)

@@ -1,0 +1,43 @@
+"""The report as text for a terminal."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tvm_trt_runtime.subgraph import TensorSpec
+
+if TYPE_CHECKING:
+    from .summary import Report
+
+_NAMES_SHOWN = 3
+
+
+def printable(text: str) -> str:
+    """Escape control characters, so that a name in a model cannot drive the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def describe_tensor(spec: TensorSpec) -> str:
+    shape = "..." if spec.shape is None else ", ".join(map(str, spec.shape))
+    return printable(f"{spec.name}: {spec.dtype or '?'}[{shape}]")
+
+
+def render(report: Report) -> str:
+    count = len(report.partitions)
+    lines = [
+        f"{report.offloaded_ops} of {report.total_ops} ops run on TensorRT, "
+        f"in {count} partition{'s' * (count != 1)}."
+    ]
+    for number, partition in enumerate(report.partitions):
+        ops, megabytes = sum(partition.ops.values()), partition.weight_bytes / 1e6
+        lines.append(
+            f"Partition {number}: {ops} op{'s' * (ops != 1)}, {megabytes:.1f} MB of weights"
+        )
+        lines += [f"  in   {describe_tensor(spec)}" for spec in partition.inputs]
+        lines += [f"  out  {describe_tensor(spec)}" for spec in partition.outputs]
+    if report.fallbacks:
+        lines.append("Left to TVM:")
+    for fallback in report.fallbacks:
+        names = ", ".join(fallback.nodes[:_NAMES_SHOWN]) + ", ..." * (fallback.count > _NAMES_SHOWN)
+        lines.append(printable(f"  {fallback.count} x {fallback.op} ({names}): {fallback.reason}"))
+    return "\n".join(lines)

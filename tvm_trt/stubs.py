@@ -1,0 +1,12 @@
+"""The names by which the passes and the codegens of both front ends find each other's work."""
+
+# TVM's own integration holds the name "tensorrt".
+CODEGEN = "tvm_trt"
+# Attributes of a partitioned module or of its functions.
+CONTAINER = "tvm_trt.container"
+REPORT = "tvm_trt.report"
+
+
+def stub_symbol(number: int) -> str:
+    """Free of any name from the model, since it goes into generated code."""
+    return f"tvm_trt_partition{number}"
