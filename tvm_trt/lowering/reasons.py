@@ -1,0 +1,12 @@
+"""Why whole kinds of ops have no rule, in the same words for both front ends."""
+
+SIZE_DEPENDS_ON_DATA = "the size of its result depends on the data"
+FILTERS_BOXES = "it filters boxes in a way that no TensorRT layer matches"
+NEEDS_PLUGIN = "TensorRT has it only as a plugin"
+RANDOM = "TVM does the sampling, which TensorRT would not reproduce"
+GRADIENT = "it computes a gradient, and TensorRT is for inference"
+MARKS_FOR_A_PASS = "it is a mark that a pass of TVM's must still find"
+PLACEMENT = "TVM decides on which device a tensor lies"
+MEMORY = "it concerns TVM's own memory"
+OPAQUE_CALL = "it calls a function, which is opaque"
+EFFECT = "it has an effect, which TVM keeps in order"
