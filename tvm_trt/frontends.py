@@ -9,6 +9,7 @@ from typing import Any
 
 from tvm_trt_runtime import bridge
 from tvm_trt_runtime.errors import ModelError, OptionsError
+from tvm_trt_runtime.subgraph import Bundle
 
 from .options import Options
 from .report import Report
@@ -16,7 +17,7 @@ from .report import Report
 
 @functools.cache
 def frontend() -> ModuleType:
-    """`tvm_trt.relax` or `tvm_trt.relay`. Each has partition_module, stored_report and build."""
+    """`tvm_trt.relax` or `tvm_trt.relay`. Both offer the same functions."""
     bridge.connect()
     return importlib.import_module(f".{bridge.installed_frontend()}", __package__)
 
@@ -49,6 +50,11 @@ def stored_report(mod: Any) -> str | None:
         raise ModelError(f"expected a tvm.IRModule, not {type(mod).__name__}")
     stored: str | None = front.stored_report(mod)
     return stored
+
+
+def stored_bundle(mod: Any) -> Bundle:
+    """The manifest and the subgraphs that a partitioned module carries."""
+    return Bundle.read(frontend().stored_container(mod).data)
 
 
 def checked_options(options: Options | None) -> Options:

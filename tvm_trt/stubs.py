@@ -5,6 +5,10 @@ CODEGEN = "tvm_trt"
 # Attributes of a partitioned module or of its functions.
 CONTAINER = "tvm_trt.container"
 REPORT = "tvm_trt.report"
+# Attributes of `main` in which an importer leaves names, as JSON: those of the outputs, and for
+# Relay, whose dynamic sizes are nameless, those of each input's dimensions.
+OUTPUT_NAMES = "tvm_trt.output_names"
+DIM_NAMES = "tvm_trt.dim_names"
 
 
 def stub_symbol(number: int) -> str:

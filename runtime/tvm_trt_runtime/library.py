@@ -12,9 +12,17 @@ from .errors import FormatError
 from .subgraph import Bundle
 from .subgraph.container import MAGIC
 
-ELF_MAGIC = b"\x7fELF"
+_ELF_MAGIC = b"\x7fELF"
 
 _load_numbers = itertools.count()
+
+
+def is_library(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(len(_ELF_MAGIC)) == _ELF_MAGIC
+    except OSError:
+        return False
 
 
 class Library:
@@ -24,7 +32,7 @@ class Library:
         self.path = Path(path)
         try:
             self._file = self.path.open("rb")
-            if self._file.read(len(ELF_MAGIC)) != ELF_MAGIC:
+            if self._file.read(len(_ELF_MAGIC)) != _ELF_MAGIC:
                 self._file.close()
                 raise FormatError(f"{path} is not a compiled library")
             content = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)

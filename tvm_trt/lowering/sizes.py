@@ -33,6 +33,7 @@ class Size:
     symbols: frozenset[Symbol]
     # The values at the smallest, usual and largest inputs, where all symbols are bounded.
     points: tuple[int, ...] | None
+    broadcast_of: frozenset[Size] | None = None
 
     def __add__(self, other: Dim) -> Dim:
         return combine("add", self, other)
@@ -65,10 +66,7 @@ class Size:
     __rmul__ = __mul__
 
     def bounds(self) -> Bounds | None:
-        if self.points is None:
-            return None
-        low, usual, high = (max(point, 0) for point in self.points)
-        return Bounds(min(low, usual, high), usual, max(low, usual, high), strict=False)
+        return None if self.points is None else bounds_of_points(self.points)
 
 
 class Symbol(Size):
@@ -138,6 +136,24 @@ def _simplify(operation: Operation, left: Dim, right: Dim) -> Dim | None:
     if operation == "sub" and isinstance(left, Formula) and left.operation == "add":
         return {left.left: left.right, left.right: left.left}.get(right)
     return None
+
+
+def bounds_of_points(points: Sequence[int]) -> Bounds:
+    """The bounds of a size that has these values at the smallest, usual and largest inputs."""
+    low, usual, high = (max(point, 0) for point in points)
+    return Bounds(min(low, usual, high), usual, max(low, usual, high), strict=False)
+
+
+def broadcast(left: Size, right: Size) -> Dim:
+    """The larger of two sizes, except that 1 against 0 gives 0."""
+    merged = [size.broadcast_of or frozenset([size]) for size in (left, right)]
+    # Every layer of a network meets the same sizes again, which must not deepen the formula.
+    if merged[0] >= merged[1] or merged[1] >= merged[0]:
+        return left if merged[0] >= merged[1] else right
+    result = maximum(left, right) * minimum(minimum(left, right), 1)
+    assert isinstance(result, Size)
+    result.broadcast_of = merged[0] | merged[1]
+    return result
 
 
 def maximum(left: Dim, right: Dim) -> Dim:

@@ -1,6 +1,6 @@
 """The front end for Relax. Importing it registers the codegen with TVM."""
 
-from .codegen import build, stored_report
+from .codegen import build, stored_container, stored_report
 from .partition import partition_module
 
-__all__ = ["build", "partition_module", "stored_report"]
+__all__ = ["build", "partition_module", "stored_container", "stored_report"]

@@ -50,6 +50,11 @@ def _body(params: list[Any], call: Any) -> Any:
     return builder.normalize(relax.SeqExpr([], call))
 
 
+def stored_container(mod: Any) -> np.ndarray:
+    holder = mod if CONTAINER in mod.attrs else mod[stub_symbol(0)]
+    return np.from_dlpack(holder.attrs[CONTAINER])
+
+
 def stored_report(mod: Any) -> str | None:
     return str(mod.attrs[REPORT]) if REPORT in mod.attrs else None
 
@@ -65,7 +70,7 @@ def build(mod: Any, target: Any) -> Any:
     """Compile a partitioned module. The result has `export_library`."""
     if CONTAINER in mod.attrs:
         # With no partition the codegen is never called, yet `load` needs the manifest.
-        holder = compile_stubs(np.from_dlpack(mod.attrs[CONTAINER]), {})
+        holder = compile_stubs(stored_container(mod), {})
         mod = mod.with_attr("external_mods", [*mod.attrs.get("external_mods", ()), holder])
     mod = relax.transform.DecomposeOpsForInference()(relax.transform.RunCodegen()(mod))
     return tvm.compile(mod, target=target)

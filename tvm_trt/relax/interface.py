@@ -14,9 +14,7 @@ from tvm_trt_runtime.subgraph import TensorSpec
 
 from ..options import Options, input_bounds
 from ..partitioning import Interface
-
-# The attribute of `main` in which an importer lists the model's output names, as JSON.
-OUTPUT_NAMES = "tvm_trt.output_names"
+from ..stubs import OUTPUT_NAMES
 
 
 def named_span(name: str) -> Any:

@@ -1,7 +1,7 @@
 """Connects the runtime to TVM: the function that stubs call, and each generation's tensors.
 
 A stub calls the global function `RUN_FUNCTION` with the address of its library's container, the
-number of its partition, its inputs and its outputs. A new convention gets a new name.
+number of its partition, and its inputs and outputs. A new convention gets a new name.
 """
 
 import functools

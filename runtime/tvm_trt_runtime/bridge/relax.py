@@ -18,7 +18,8 @@ from . import RUN_FUNCTION
 from .dlpack import CUDA, gpu_index
 from .session import session_for
 
-for _error in [errors.TvmTrtError, *errors.TvmTrtError.__subclasses__()]:
+_ERRORS: list[type] = [errors.TvmTrtError, *errors.TvmTrtError.__subclasses__()]
+for _error in _ERRORS:
     tvm_ffi.register_error(f"tvm_trt.{_error.__name__}", _error)
 
 

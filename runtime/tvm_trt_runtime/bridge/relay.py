@@ -1,0 +1,137 @@
+"""The bridge to a TVM with Relay.
+
+Its stubs pass on their raw argument array, which holds a `DLTensor` pointer for each tensor.
+"""
+
+import ctypes
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm._ffi.base import _LIB
+from tvm._ffi.runtime_ctypes import TVMArrayHandle
+from tvm.contrib.graph_executor import GraphModule
+from tvm.runtime.vm import VirtualMachine
+
+from .. import dtypes
+from ..buffers import Buffer
+from ..errors import InputError
+from ..subgraph import Manifest
+from . import RUN_FUNCTION
+from .dlpack import CUDA
+from .session import session_for
+
+_thread = threading.local()
+_cuda_stream = tvm.get_global_func("runtime.get_cuda_stream", allow_missing=True)
+
+
+@tvm.register_func(RUN_FUNCTION, override=True)
+def _run(container: ctypes.c_void_p, partition: int, values: ctypes.c_void_p, count: int) -> int:
+    try:
+        tensors = (TVMArrayHandle * count).from_address(values.value or 0)
+        buffers = [_buffer(tensor.contents) for tensor in tensors]
+        session_for(container.value or 0).run(partition, buffers, _stream(buffers[-1].gpu))
+    except Exception as error:
+        # An exception would reach the caller of the stub with no text.
+        _thread.error = error
+        _LIB.TVMAPISetLastError(f"{type(error).__name__}: {error}".encode())
+        return -1
+    return 0
+
+
+def _buffer(tensor: Any) -> Buffer:
+    gpu = tensor.device.device_id if tensor.device.device_type == CUDA else None
+    return Buffer((tensor.data or 0) + tensor.byte_offset, tuple(tensor.shape[: tensor.ndim]), gpu)
+
+
+def _stream(gpu: int | None) -> int:
+    stream = None if gpu is None or _cuda_stream is None else _cuda_stream()
+    return getattr(stream, "value", None) or 0
+
+
+def load_module(path: str) -> Any:
+    # `tvm.runtime.load_module` would resolve the link that gives this load a name of its own.
+    return tvm.runtime._ffi_api.ModuleLoadFromFile(path, "so")
+
+
+def has_cuda_kernels(module: Any) -> bool:
+    return module.type_key == "cuda" or any(map(has_cuda_kernels, module.imported_modules))
+
+
+def from_numpy(array: np.ndarray, gpu: int | None) -> Any:
+    raw = array.view(np.uint16) if array.dtype.name == "bfloat16" else array
+    return tvm.nd.empty(array.shape, array.dtype.name, _device(gpu)).copyfrom(raw)
+
+
+def from_dlpack(tensor: Any) -> Any:
+    if _cuda_stream is None:
+        raise InputError("this TVM is built without CUDA, so inputs must be on the host")
+    return tvm.nd.from_dlpack(tensor)
+
+
+def to_numpy(result: Any) -> np.ndarray:
+    # This TVM gives bfloat16 as uint16.
+    array: np.ndarray = result.numpy()
+    return array.view(dtypes.to_numpy("bfloat16")) if result.dtype == "bfloat16" else array
+
+
+def is_compact(tensor: Any) -> bool:
+    """TVM's own `from_dlpack` has refused any other."""
+    return True
+
+
+def address(tensor: Any) -> int:
+    return _buffer(tensor.handle.contents).pointer
+
+
+def copy_to(tensor: Any, gpu: int | None) -> Any:
+    return tensor.copyto(_device(gpu))
+
+
+class Program:
+    """The main function of a loaded library, on one device."""
+
+    def __init__(self, module: Any, manifest: Manifest, gpu: int | None) -> None:
+        self._module = module
+        self._names = [spec.name for spec in manifest.inputs]
+        self._gpu = gpu
+        # Each of TVM's executors serves one thread.
+        self._thread = threading.local()
+
+    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
+        _thread.error = None
+        is_graph = self._module.type_key == "GraphExecutorFactory"
+        try:
+            return self._run_graph(inputs) if is_graph else self._run_machine(inputs)
+        except Exception:
+            if _thread.error is not None:
+                raise _thread.error from None
+            raise
+
+    def _run_graph(self, inputs: Sequence[Any]) -> list[Any]:
+        if not hasattr(self._thread, "graph"):
+            self._thread.graph = GraphModule(self._module["default"](_device(self._gpu)))
+        graph = self._thread.graph
+        for name, tensor in zip(self._names, inputs, strict=True):
+            if graph.get_input_index(name) >= 0:
+                graph.set_input(name, tensor)
+        graph.run()
+        # The next run overwrites the executor's own outputs.
+        return [copy_to(graph.get_output(i), self._gpu) for i in range(graph.get_num_outputs())]
+
+    def _run_machine(self, inputs: Sequence[Any]) -> list[Any]:
+        if not hasattr(self._thread, "machine"):
+            self._thread.machine = VirtualMachine(self._module, _device(self._gpu))
+        return _flatten(self._thread.machine.invoke("main", *inputs))
+
+
+def _device(gpu: int | None) -> Any:
+    return tvm.cpu() if gpu is None else tvm.cuda(gpu)
+
+
+def _flatten(result: Any) -> list[Any]:
+    if isinstance(result, tvm.nd.NDArray):
+        return [result]
+    return [leaf for item in result for leaf in _flatten(item)]

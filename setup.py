@@ -1,0 +1,34 @@
+import runpy
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="tvm_trt",
+    version=runpy.run_path("runtime/tvm_trt_runtime/version.py")["__version__"],
+    description="A TensorRT back end for Apache TVM",
+    long_description=Path("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.10",
+    packages=find_packages(include=["tvm_trt", "tvm_trt.*"]) + find_packages("runtime"),
+    package_dir={"tvm_trt_runtime": "runtime/tvm_trt_runtime"},
+    package_data={"tvm_trt": ["py.typed"], "tvm_trt_runtime": ["py.typed"]},
+    install_requires=[
+        "numpy>=1.26",
+        "ml_dtypes>=0.4",
+        "onnx>=1.16",
+        "onnxruntime>=1.20",
+        "cuda-bindings>=12.8",
+        # 1.7 refuses data-centre cards, which 1.6 runs on.
+        "tensorrt-rtx-cu12>=1.6.1,<1.7",
+    ],
+    extras_require={
+        # An extra, so that installing this package never replaces a user's own build of TVM.
+        "relax": ["apache-tvm>=0.27,<0.28"],
+        "tensorrt": ["tensorrt>=10.8"],
+    },
+    entry_points={
+        "console_scripts": ["tvm-trt = tvm_trt.cli:main"],
+        "tvm.backends": ["tvm_trt = tvm_trt_runtime:_autoload"],
+    },
+)

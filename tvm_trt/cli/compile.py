@@ -1,0 +1,30 @@
+"""Compile an ONNX model into one library."""
+
+import argparse
+from pathlib import Path
+
+from tvm_trt_runtime.errors import OptionsError
+
+from ..compiler import compile
+from ..report.text import printable
+from .flags import add_option_flags, options_from
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="an ONNX file")
+    parser.add_argument("-o", "--output", type=Path, help="default: the model's name with .so")
+    parser.add_argument(
+        "--target", default="cuda", help="where TVM runs the rest: cuda (default) or llvm"
+    )
+    add_option_flags(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    output = arguments.output or Path(f"{arguments.model.stem}.so")
+    if output.resolve() == arguments.model.resolve():
+        raise OptionsError(f"the library would overwrite the model {arguments.model}")
+    compiled = compile(arguments.model, options_from(arguments), arguments.target)
+    compiled.export(output)
+    print(compiled.report)
+    print(printable(f"Wrote {output}"))
+    return 0

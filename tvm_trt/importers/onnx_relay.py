@@ -1,0 +1,75 @@
+"""Imports ONNX through Relay's own frontend."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import onnx
+from onnx import numpy_helper
+from tvm import relay
+from tvm.relay.frontend.onnx import _get_convert_map
+
+from tvm_trt_runtime.errors import ModelError
+from tvm_trt_runtime.subgraph import TensorSpec
+
+from ..options import Options, input_bounds
+from ..stubs import DIM_NAMES, OUTPUT_NAMES
+from .onnx_file import tensor_array
+
+
+def import_onnx_to_relay(
+    model: onnx.ModelProto, options: Options, folder: Path | None
+) -> tuple[Any, Mapping[str, Any]]:
+    graph = model.graph
+    _require_known_ops(model)
+    if folder is not None:
+        # The model was read from a file, so it is ours to change.
+        for tensor in graph.initializer:
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                tensor.CopyFrom(numpy_helper.from_array(tensor_array(tensor, folder), tensor.name))
+    weights = {tensor.name for tensor in graph.initializer}
+    inputs = [_spec(value) for value in graph.input if value.name not in weights]
+    # The frontend folds much more when it knows the sizes, so fixed ones go in here.
+    fixed = {name: b.min for name, b in input_bounds(options, inputs).items() if b.min == b.max}
+    shapes = {
+        spec.name: [
+            s if isinstance(s, int) else fixed.get(s, relay.Any()) for s in spec.shape or ()
+        ]
+        for spec in inputs
+    }
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            mod, params = relay.frontend.from_onnx(model, shapes, freeze_params=True)
+    except Exception as error:  # The frontend's errors share no base class.
+        raise ModelError(f"Relay's ONNX frontend cannot import the model: {error}") from error
+    names = {
+        OUTPUT_NAMES: json.dumps([value.name for value in graph.output]),
+        DIM_NAMES: json.dumps({spec.name: spec.shape for spec in inputs}),
+    }
+    mod["main"] = mod["main"].with_attr(names)
+    return mod, params
+
+
+def _require_known_ops(model: onnx.ModelProto) -> None:
+    opset = max(
+        (each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), default=1
+    )
+    known = {"Constant", *_get_convert_map(opset)}
+    unknown = [
+        f"{n.op_type} ({n.name or n.output[0]})" for n in model.graph.node if n.op_type not in known
+    ]
+    if unknown:
+        raise ModelError(f"Relay's ONNX frontend has no converter for: {', '.join(unknown)}")
+
+
+def _spec(value: onnx.ValueInfoProto) -> TensorSpec:
+    shape = tuple(
+        dim.dim_value
+        if dim.HasField("dim_value") and dim.dim_value >= 0
+        else dim.dim_param or f"{value.name}[{axis}]"
+        for axis, dim in enumerate(value.type.tensor_type.shape.dim)
+    )
+    return TensorSpec(value.name, None, shape)

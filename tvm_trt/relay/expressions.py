@@ -1,0 +1,82 @@
+"""Reads Relay's expressions, types and attributes as plain Python."""
+
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import relay
+
+from tvm_trt_runtime.bridge.relay import to_numpy
+
+from ..lowering.rules import ResultType
+
+
+def operands_of(expr: Any) -> list[Any]:
+    """The expressions that are evaluated ahead of `expr`, in its own scope."""
+    if isinstance(expr, relay.Call):
+        callee = expr.op
+        return [*expr.args] if isinstance(callee, tvm.ir.Op) else [callee, *expr.args]
+    if isinstance(expr, relay.Tuple):
+        return [*expr.fields]
+    fields = {
+        relay.TupleGetItem: ["tuple_value"],
+        relay.If: ["cond"],
+        relay.Match: ["data"],
+        relay.RefCreate: ["value"],
+        relay.RefRead: ["ref"],
+        relay.RefWrite: ["ref", "value"],
+    }
+    return [getattr(expr, name) for name in fields.get(type(expr), ())]
+
+
+def post_order(root: Any, seen: set[Any]) -> Iterator[Any]:
+    """Each expression not in `seen`, after its operands. Real models are too deep to recurse."""
+    pending = [(root, False)]
+    while pending:
+        expr, expanded = pending.pop()
+        if expanded:
+            yield expr
+        elif expr not in seen:
+            seen.add(expr)
+            pending += [(expr, True), *((each, False) for each in reversed(operands_of(expr)))]
+
+
+def source_name(expr: Any) -> str | None:
+    """The name that a frontend left in the span of an expression."""
+    span = expr.span
+    name = getattr(span, "source_name", None)
+    # The text format's parser records a file and line, which is no name of a node.
+    return str(name.name) if name is not None and not span.line else None
+
+
+def attribute(function: Any, key: str) -> Any:
+    """A function's attribute, or None."""
+    return None if function.attrs is None else dict(function.attrs.items()).get(key)
+
+
+def as_array(data: Any) -> np.ndarray:
+    return to_numpy(data) if isinstance(data, tvm.nd.NDArray) else np.asarray(data)
+
+
+def read_type(kind: Any) -> ResultType:
+    if not isinstance(kind, relay.TensorType):
+        return ResultType(None, None)
+    shape = tuple(size.value if isinstance(size, tvm.tir.IntImm) else None for size in kind.shape)
+    return ResultType(str(kind.dtype), shape)
+
+
+def read_attrs(attrs: Any) -> SimpleNamespace:
+    names = [] if attrs is None else attrs.keys()
+    return SimpleNamespace(**{name: _read_plain(attrs[name]) for name in names})
+
+
+def _read_plain(item: Any) -> Any:
+    if isinstance(item, tvm.ir.Array):
+        return tuple(map(_read_plain, item))
+    if isinstance(item, tvm.tir.IntImm | tvm.tir.FloatImm | tvm.tir.StringImm):
+        return item.value
+    if isinstance(item, str | tvm.DataType):
+        return str(item)
+    return None if isinstance(item, tvm.tir.Any) else item

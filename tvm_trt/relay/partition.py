@@ -1,0 +1,107 @@
+"""The partition pass for Relay modules."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tvm
+from tvm import relay
+
+from tvm_trt_runtime.errors import ModelError
+
+from ..lowering import Value
+from ..options import Options, input_bounds
+from ..partitioning import Interface, Partitioner, Region, partition, tensors_in
+from ..stubs import stub_symbol
+from . import codegen
+from .expressions import attribute, post_order
+from .interface import fix_sizes, input_specs, output_specs, parameter_values
+from .reader import Reader
+from .rules import RULES
+from .writer import Writer
+
+
+def partition_module(
+    mod: Any, params: Mapping[str, Any] | None, options: Options, device: Any = None
+) -> Any:
+    """A new module, in which each region is a call of a function that our codegen compiles."""
+    params = params or {}
+    if "main" not in (variable.name_hint for variable in mod.get_global_vars()):
+        raise ModelError("the module has no function 'main'")
+    mod = _prepared(mod)
+    inputs = input_specs(mod["main"], params)
+    bounds = input_bounds(options, inputs)
+    if not (fixed := fix_sizes(mod["main"], inputs, bounds)).same_as(mod["main"]):
+        mod["main"] = fixed
+        mod = _inferred(mod)
+    main = mod["main"]
+    interface = Interface("relay", input_specs(main, params), output_specs(main), bounds, device)
+    given = parameter_values(main, params, bounds)
+    rewriter, partitioner = partition(lambda p: _ModuleRewriter(mod, p, given), RULES, options)
+    result = tvm.IRModule(rewriter.functions, mod.type_definitions, mod.attrs)
+    return _inferred(codegen.attach(result, rewriter.partitions, partitioner.bundle(interface)))
+
+
+def _prepared(mod: Any) -> Any:
+    """A typed copy, in which nested scopes share expressions only through variables."""
+    copy = tvm.IRModule(dict(mod.functions.items()), mod.type_definitions, mod.attrs)
+    scopes = (relay.If, relay.Let, relay.Function, relay.Match)
+    if len(copy.functions) > 1 or any(
+        isinstance(e, scopes) for e in post_order(copy["main"].body, set())
+    ):
+        copy = relay.transform.RemoveUnusedFunctions()(copy)
+        with tvm.transform.PassContext(opt_level=1):
+            copy = relay.transform.ToBasicBlockNormalForm()(_inferred(copy))
+    return _inferred(copy)
+
+
+def _inferred(mod: Any) -> Any:
+    try:
+        return relay.transform.InferType()(mod)
+    except tvm.TVMError as error:
+        raise ModelError(f"the module does not pass Relay's type inference: {error}") from error
+
+
+class _ModuleRewriter:
+    def __init__(self, mod: Any, partitioner: Partitioner, given: dict[Any, Value]) -> None:
+        self.functions: dict[Any, Any] = {}
+        self.partitions: list[tuple[Any, Region]] = []
+        self._partitioner = partitioner
+        self._given = given
+        # main comes last: the last partition holds the container, so it must not be dead code.
+        by_name = sorted(
+            mod.functions.items(), key=lambda f: (f[0].name_hint == "main", f[0].name_hint)
+        )
+        for variable, function in by_name:
+            is_relay = isinstance(function, relay.Function)
+            self.functions[variable] = self._rewrite_nested(function) if is_relay else function
+
+    def _rewrite_scope(self, body: Any) -> Any:
+        reader = Reader(self._partitioner, self._given, self._rewrite_nested)
+        result = reader.read(body)
+        values = list(tensors_in(reader.meanings[result]))
+        writer = Writer(reader, self._declare)
+        for item in self._partitioner.schedule(reader.steps, values, reader.carriers.__getitem__):
+            writer.write(item)
+        return writer.finish(result)
+
+    def _rewrite_nested(self, expr: Any) -> Any:
+        """Rewrite the scopes inside `expr`. Its own operands are left to the enclosing scope."""
+        rewrite = self._rewrite_scope
+        if isinstance(expr, relay.If):
+            branches = rewrite(expr.true_branch), rewrite(expr.false_branch)
+            return relay.If(relay.const(True), *branches, expr.span)
+        if isinstance(expr, relay.Match):
+            clauses = [relay.Clause(clause.lhs, rewrite(clause.rhs)) for clause in expr.clauses]
+            return relay.Match(relay.Tuple([]), clauses, expr.complete)
+        if isinstance(expr, relay.Let):
+            return rewrite(expr)
+        if any(attribute(expr, key) for key in ("Compiler", "Composite", "Primitive")):
+            return expr
+        weights = {variable for variable, value in self._given.items() if value.weight}
+        params = [variable for variable in expr.params if variable not in weights]
+        body = rewrite(expr.body)
+        return relay.Function(params, body, expr.ret_type, expr.type_params, expr.attrs, expr.span)
+
+    def _declare(self, region: Region) -> Any:
+        self.partitions.append((relay.GlobalVar(stub_symbol(region.number)), region))
+        return self.partitions[-1][0]

@@ -1,0 +1,171 @@
+"""Reads one scope of a Relay function into steps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import tvm
+from tvm import relay
+
+from ..lowering import Call, Value
+from ..lowering.constants import weight_value
+from ..lowering.sizes import Symbol
+from ..partitioning import Partitioner, Step, tensors_in
+from .bounds import derived_bounds
+from .expressions import as_array, operands_of, post_order, read_attrs, read_type, source_name
+
+_SCOPES = (relay.If, relay.Match, relay.Function, relay.Let)
+
+
+class Origin(NamedTuple):
+    """Where TVM holds a value: in an original expression, or in a field of that tuple."""
+
+    expr: Any
+    path: tuple[int, ...] = ()
+
+
+@dataclass
+class Statement:
+    expr: Any
+    # For an expression with scopes of its own: its rewritten form, and the variables they read.
+    nested: Any = None
+    captured: list[Any] = field(default_factory=list)
+
+
+class Reader:
+    """`given` has the meanings of variables that are known: weights and the model's inputs."""
+
+    def __init__(
+        self, partitioner: Partitioner, given: dict[Any, Value], rewrite_nested: Callable[..., Any]
+    ) -> None:
+        self.steps: list[Step] = []
+        # What each expression stands for: a value, a tuple of meanings, or None.
+        self.meanings: dict[Any, Any] = {}
+        self.origins: dict[Value, Origin] = {}
+        # The expression that each `let` of this scope binds.
+        self.lets: dict[Any, Any] = {}
+        self.carriers: dict[Symbol, Value] = {}
+        self._partitioner = partitioner
+        self._given = given
+        self._rewrite_nested = rewrite_nested
+        self._homes: dict[Any, Step] = {}
+        self._seen: set[Any] = set()
+
+    def read(self, body: Any) -> Any:
+        """Read a scope, and return the expression that is its result."""
+        while isinstance(body, relay.Let):
+            self._read_graph(body.value)
+            self.lets[body.var] = body.value
+            self.meanings[body.var] = self.meanings[body.value]
+            if body.value in self._homes:
+                self._homes[body.var] = self._homes[body.value]
+            self._seen.add(body.var)
+            body = body.body
+        self._read_graph(body)
+        return body
+
+    def _read_graph(self, root: Any) -> None:
+        for expr in post_order(root, self._seen):
+            if isinstance(expr, relay.Call) and isinstance(op := expr.op, tvm.ir.Op):
+                self._read_call(expr, op.name)
+            elif isinstance(expr, relay.Var | relay.Constant | relay.GlobalVar | relay.Constructor):
+                self.meanings[expr] = self._read_leaf(expr)
+            elif _is_complete(meaning := self._regrouped(expr)):
+                self.meanings[expr] = meaning
+            else:
+                self._keep_statement(expr)
+
+    def _read_leaf(self, expr: Any) -> Any:
+        if isinstance(expr, relay.Constant):
+            value = weight_value(as_array(expr.data), source_name(expr))
+        elif expr in self._given:
+            value = self._given[expr]
+        elif isinstance(expr, relay.Var):
+            return self._supplied(expr.checked_type, Origin(expr), expr.name_hint)
+        else:
+            return None
+        return self._hold(value, Origin(expr))
+
+    def _regrouped(self, expr: Any) -> Any:
+        if isinstance(expr, relay.Tuple):
+            return tuple(self.meanings[each] for each in expr.fields)
+        if isinstance(expr, relay.TupleGetItem):
+            return self.meanings[expr.tuple_value][expr.index]
+        return None
+
+    def _read_call(self, expr: Any, op: str) -> None:
+        inputs = operands_of(expr)
+        args = tuple(self.meanings[each] for each in inputs)
+        step = self._step(Statement(expr), op, inputs)
+        kind = expr.checked_type
+        is_tuple = isinstance(kind, relay.TupleType)
+        results = tuple(map(read_type, kind.fields if is_tuple else [kind]))
+        self._partitioner.lower(step, Call(op, step.name, args, read_attrs(expr.attrs), results))
+        if step.reason:
+            self._keep(step, derived_bounds(expr, args))
+        else:
+            self.meanings[expr] = tuple(step.results) if is_tuple else step.results[0]
+            self._add(step)
+
+    def _keep_statement(self, expr: Any) -> None:
+        statement = Statement(expr)
+        if isinstance(expr, _SCOPES):
+            statement.nested = self._rewrite_nested(expr)
+            statement.captured = list(relay.analysis.free_vars(statement.nested))
+            for variable in statement.captured:
+                self._read_graph(variable)
+        op = "if" if isinstance(expr, relay.If) else None
+        step = self._step(statement, op, operands_of(expr) + statement.captured)
+        # Any of these may write a reference.
+        step.reason, step.ordered = "TVM runs control flow", True
+        self._keep(step, {})
+
+    def _step(self, statement: Statement, op: str | None, inputs: list[Any]) -> Step:
+        operands = list(tensors_in([self.meanings[each] for each in inputs]))
+        after = [self._homes[key] for key in (*operands, *inputs) if key in self._homes]
+        name = source_name(statement.expr) or f"{op}_{len(self._partitioner.lowered)}"
+        return Step(statement, op, name, after, operands)
+
+    def _keep(self, step: Step, bounds: dict[Any, Any]) -> None:
+        expr = step.source.expr
+        meaning = self._supplied(expr.checked_type, Origin(expr), step.name, bounds)
+        self.meanings[expr] = meaning
+        step.results = list(tensors_in(meaning))
+        self._homes[expr] = step
+        self._add(step)
+
+    def _add(self, step: Step) -> None:
+        self.steps.append(step)
+        for value in step.results:
+            self._homes.setdefault(value, step)
+
+    def _supplied(self, kind: Any, origin: Origin, name: str, bounds: Any = None) -> Any:
+        """The meaning of something of this type that TVM computes."""
+        if isinstance(kind, relay.TupleType):
+            return tuple(
+                self._supplied(each, Origin(origin.expr, (*origin.path, i)), f"{name}.{i}", bounds)
+                for i, each in enumerate(kind.fields)
+            )
+        dtype, declared = read_type(kind)
+        if dtype is None or declared is None:
+            return None
+        shape = tuple(
+            Symbol(f"{name}[{axis}]", (bounds or {}).get((*origin.path, axis)))
+            if size is None
+            else size
+            for axis, size in enumerate(declared)
+        )
+        return self._hold(Value(dtype, shape, name=name), origin)
+
+    def _hold(self, value: Value, origin: Origin) -> Value:
+        self.origins[value] = origin
+        for size in value.shape:
+            if isinstance(size, Symbol):
+                self.carriers.setdefault(size, value)
+        return value
+
+
+def _is_complete(meaning: Any) -> bool:
+    if isinstance(meaning, tuple):
+        return all(map(_is_complete, meaning))
+    return meaning is not None
