@@ -8,6 +8,7 @@ import numpy as np
 from tvm_trt_runtime import dtypes
 from tvm_trt_runtime.subgraph import primitives as p
 
+from . import widening
 from .broadcast import broadcast_shapes, with_rank
 from .constants import derived_weight, weight_value
 from .sizes import Dim, Shape, is_static
@@ -28,7 +29,8 @@ def normalize_axis(axis: int, rank: int) -> int:
 
 class GraphBuilder:
     """Builds the nodes of one call. Methods take negative axes, broadcast as NumPy does, and
-    raise `Unsupported` for a dtype or rank that TensorRT does not take."""
+    raise `Unsupported` for a dtype or rank that TensorRT does not take. Where it takes int32
+    but not int8, uint8 or bool, they compute in int32 and narrow the result."""
 
     def __init__(self, *sources: str) -> None:
         self.producers: list[Producer] = []
@@ -40,6 +42,8 @@ class GraphBuilder:
     def emit_many(
         self, op: p.Primitive, inputs: Sequence[Value], types: Sequence[tuple[str, Shape]]
     ) -> tuple[Value, ...]:
+        if narrow := widening.narrow_operands(op, inputs):
+            return self._emit_widened(op, inputs, types, narrow)
         if refusal := op.refusal([value.dtype for value in inputs]):
             raise Unsupported(refusal)
         producer = self._add(op, inputs)
@@ -72,11 +76,27 @@ class GraphBuilder:
         return self.cast(self.reshape(self.sizes([number]), ()), dtype)
 
     def cast(self, data: Value, dtype: str) -> Value:
+        """Integers wrap around where `dtype` cannot hold them."""
+        if dtype in dtypes.BYTES and data.dtype not in (dtype, "bool") and not _is_small(data):
+            # TensorRT does not promise what a cast does out of range.
+            data = data if data.dtype in dtypes.INTS else self.cast(data, "int32")
+            data = self.binary(
+                "sub", data, self.binary("mul", self.binary("floor_div", data, 256), 256)
+            )
+            if dtype == "int8":
+                data = self.select(
+                    self.binary("less", data, 128), data, self.binary("sub", data, 256)
+                )
+        return self.cast_in_range(data, dtype)
+
+    def cast_in_range(self, data: Value, dtype: str) -> Value:
+        """The cheaper cast for values that `dtype` is known to hold."""
         if data.dtype == dtype:
             return data
         if dtype not in dtypes.COMPUTABLE | dtypes.BYTES:
             raise Unsupported(f"TensorRT cannot cast to {dtype}")
-        if data.weight and data.weight.data.size <= _FOLD_LIMIT:
+        # TensorRT takes an 8-bit weight only in order to dequantize it.
+        if data.weight and (_is_small(data) or data.dtype in dtypes.BYTES):
             with np.errstate(over="ignore", invalid="ignore"):
                 converted = data.weight.data.astype(dtypes.to_numpy(dtype))
             return derived_weight(data, converted, f"cast {dtype}")
@@ -198,6 +218,19 @@ class GraphBuilder:
             return self.constant(np.arange(length), "int64")
         return self.emit(p.Iota(), [self.sizes([length])], "int64", (length,))
 
+    def _emit_widened(
+        self,
+        op: p.Primitive,
+        inputs: Sequence[Value],
+        types: Sequence[tuple[str, Shape]],
+        narrow: Sequence[Value],
+    ) -> tuple[Value, ...]:
+        operands = [self.cast(value, "int32") if value in narrow else value for value in inputs]
+        wide = [(widening.result_dtype(op, dtype, narrow), shape) for dtype, shape in types]
+        restore = self.cast if widening.may_overflow(op) else self.cast_in_range
+        results = self.emit_many(op, operands, wide)
+        return tuple(restore(x, dtype) for x, (dtype, _) in zip(results, types, strict=True))
+
     def _add(self, op: p.Primitive | SizeVector, inputs: Sequence[Value]) -> Producer:
         self.producers.append(Producer(op, tuple(inputs), self._sources))
         return self.producers[-1]
@@ -207,6 +240,10 @@ class GraphBuilder:
         if others:
             raise Unsupported(f"operands mix {' and '.join(sorted([dtype, *others]))}")
         return [x if isinstance(x, Value) else self.constant(x, dtype) for x in operands]
+
+
+def _is_small(value: Value) -> bool:
+    return value.weight is not None and value.weight.data.size <= _FOLD_LIMIT
 
 
 def check_representable(value: Value) -> None:

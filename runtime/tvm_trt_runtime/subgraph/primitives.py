@@ -34,12 +34,17 @@ class Primitive:
     def signature(self) -> Operands:
         return self.operands
 
+    def slots(self, count: int) -> list[tuple[str, frozenset[str]]]:
+        """The name and dtypes of each operand, with a repeating one spelled out up to `count`."""
+        declared = list(self.signature().items())
+        if declared[-1][0].endswith("*"):
+            declared += declared[-1:] * (count - len(declared))
+        return declared
+
     def refusal(self, dtypes: Sequence[str]) -> str | None:
         """Why operands of these dtypes do not fit, if they do not."""
-        declared = list(self.signature().items())
+        declared = self.slots(len(dtypes))
         fewest = sum(not name.endswith("?") for name, _ in declared)
-        if declared[-1][0].endswith("*"):
-            declared += declared[-1:] * (len(dtypes) - len(declared))
         label = getattr(self, "kind", self.name)
         if not fewest <= len(dtypes) <= len(declared):
             return f"{label} cannot take {len(dtypes)} operands"
@@ -51,7 +56,10 @@ class Primitive:
 
 @dataclass(frozen=True)
 class Cast(Primitive, name="cast"):
-    """Floats become integers by truncation; anything but zero becomes true."""
+    """Floats become integers by truncation; anything but zero becomes true.
+
+    A value that becomes int8 or uint8 is in that type's range. Neither is cast from a weight.
+    """
 
     operands = {"data": COMPUTABLE | BYTES}
     to: str
@@ -143,7 +151,7 @@ class CumSum(Primitive, name="cumsum"):
 
 @dataclass(frozen=True)
 class TopK(Primitive, name="topk"):
-    """Gives the sorted values and their int32 indices."""
+    """Gives the sorted values and their int32 indices, ties in any order. Rank is 2 or more."""
 
     operands = {"data": NUMBERS}
     results = 2
@@ -154,6 +162,8 @@ class TopK(Primitive, name="topk"):
 
 @dataclass(frozen=True)
 class Softmax(Primitive, name="softmax"):
+    """The data has rank 2 or more."""
+
     operands = {"data": FLOATS}
     axis: int
 
@@ -244,7 +254,7 @@ class GridSample(Primitive, name="grid_sample"):
 class Reshape(Primitive, name="reshape"):
     """Every size is spelled out: there is no -1, and 0 means empty."""
 
-    operands = {"data": ALL, "shape": SIZES}
+    operands = {"data": COMPUTABLE | QUANTIZED, "shape": SIZES}
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,55 @@
-"""Rules for pointwise arithmetic."""
+"""Rules for pointwise arithmetic, casts and selection."""
 
-from ...lowering import Call, GraphBuilder, Value
+from ...lowering import Call, GraphBuilder, Unsupported, Value
+from ...lowering.binary import BINARY, atan2, log_add_exp
+from ...lowering.sizes import Size
+from ...lowering.unary import UNARY, UnaryFunction, round_half_even
 from .table import rule
 
+_UNARY: dict[str, UnaryFunction] = {
+    **UNARY,
+    "round": round_half_even,
+    "square": lambda graph, data: graph.binary("mul", data, data),
+}
+_BINARY = {**BINARY, "atan2": atan2, "log_add_exp": log_add_exp}
 
-@rule("add")
-def add(graph: GraphBuilder, call: Call) -> Value:
-    return graph.binary("add", call.tensor(0), call.tensor(1))
+
+@rule(*_UNARY)
+def unary(graph: GraphBuilder, call: Call) -> Value:
+    return _UNARY[call.op](graph, call.tensor(0))
 
 
-@rule("nn.relu")
-def relu(graph: GraphBuilder, call: Call) -> Value:
-    return graph.activation(call.tensor(0), "relu")
+@rule("add", "subtract", limits="booleans")
+@rule(*_BINARY)
+def binary(graph: GraphBuilder, call: Call) -> Value:
+    """An operand may be a plain number or size. Relax mixes no dtypes but bool, which yields."""
+    dtypes = [operand.dtype for operand in call.args if isinstance(operand, Value)]
+    if not dtypes:
+        raise Unsupported("no operand is a tensor of known rank and dtype")
+    dtypes += ["float32" for operand in call.args if type(operand) is float]
+    dtypes += [
+        "int64" for operand in call.args if type(operand) is int or isinstance(operand, Size)
+    ]
+    dtype = next((each for each in dtypes if each != "bool"), "bool")
+    left, right = (
+        graph.scalar(operand, dtype)
+        if isinstance(operand, int | float | Size)
+        else graph.cast(call.tensor(index), dtype)
+        for index, operand in enumerate(call.args)
+    )
+    return _BINARY[call.op](graph, left, right)
+
+
+@rule("ewise_fma")
+def ewise_fma(graph: GraphBuilder, call: Call) -> Value:
+    return graph.binary("add", graph.binary("mul", call.tensor(0), call.tensor(1)), call.tensor(2))
+
+
+@rule("astype", "wrap_param")
+def astype(graph: GraphBuilder, call: Call) -> Value:
+    return graph.cast(call.tensor(0), call.dtype)
+
+
+@rule("where")
+def where(graph: GraphBuilder, call: Call) -> Value:
+    return graph.select(call.tensor(0), call.tensor(1), call.tensor(2))

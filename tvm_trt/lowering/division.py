@@ -1,0 +1,67 @@
+"""Rounded quotients and their remainders."""
+
+import math
+
+import numpy as np
+
+from tvm_trt_runtime.dtypes import FLOATS
+
+from .builder import GraphBuilder, Operand
+from .unary import trunc
+from .values import Value
+
+# The exponents of float32, whose mantissa has 24 bits. Two more bits allow for a rough logarithm.
+_LOWEST_EXPONENT, _HIGHEST_EXPONENT, _MANTISSA_BITS = -149, 127, 25
+# How far a mantissa can be shifted within int64.
+_SHIFT = 35
+
+
+def floor_mod(graph: GraphBuilder, left: Value, right: Operand) -> Value:
+    quotient = graph.binary("floor_div", left, right)
+    return graph.binary("sub", left, graph.binary("mul", quotient, right))
+
+
+def trunc_divide(graph: GraphBuilder, left: Value, right: Value) -> Value:
+    return trunc(graph, graph.binary("div", left, right))
+
+
+def trunc_mod(graph: GraphBuilder, left: Value, right: Value) -> Value:
+    return graph.binary("sub", left, graph.binary("mul", trunc_divide(graph, left, right), right))
+
+
+def remainder(graph: GraphBuilder, left: Value, right: Value) -> Value:
+    """C's % and fmod.
+
+    For floats, `trunc_mod` is off by a whole divisor where the quotient rounds up, as in 1 % 0.1.
+    So this divides the mantissas as integers, which is exact.
+    """
+    if left.dtype not in FLOATS:
+        return trunc_mod(graph, left, right)
+    signed = graph.cast(left, "float32")
+    dividend, divisor = graph.unary("abs", signed), graph.unary("abs", graph.cast(right, "float32"))
+    rest, high, _ = _split(graph, dividend)
+    modulus, low, unit = _split(graph, divisor)
+    modulus = graph.binary("max", modulus, 1)
+    pending = graph.binary("max", graph.binary("sub", high, low), 0)
+    powers = graph.constant(2 ** np.arange(_SHIFT + 1), "int64")
+    for _round in range(math.ceil((_HIGHEST_EXPONENT - _LOWEST_EXPONENT) / _SHIFT)):
+        shift = graph.binary("min", pending, _SHIFT)
+        rest = trunc_mod(graph, graph.binary("mul", rest, graph.gather(powers, shift, 0)), modulus)
+        pending = graph.binary("sub", pending, shift)
+    size = graph.binary("mul", graph.cast(rest, "float32"), unit)
+    result = graph.binary("mul", size, graph.unary("sign", signed))
+    result = graph.select(graph.binary("less", dividend, divisor), signed, result)
+    is_finite = graph.binary("less", dividend, math.inf)
+    is_defined = graph.binary("and", is_finite, graph.binary("greater", divisor, 0))
+    return graph.cast(graph.select(is_defined, result, math.nan), left.dtype)
+
+
+def _split(graph: GraphBuilder, size: Value) -> tuple[Value, Value, Value]:
+    """An integer mantissa, the number of a power of two, and that power: size is their product."""
+    count = _HIGHEST_EXPONENT - _LOWEST_EXPONENT - _MANTISSA_BITS + 2
+    rough = graph.binary("div", graph.unary("log", size), math.log(2))
+    number = graph.cast(graph.binary("sub", rough, _LOWEST_EXPONENT + _MANTISSA_BITS), "int32")
+    number = graph.binary("min", graph.binary("max", number, 0), count - 1)
+    units = graph.constant(2.0 ** (_LOWEST_EXPONENT + np.arange(count)), "float32")
+    unit = graph.gather(units, number, 0)
+    return graph.cast(graph.binary("div", size, unit), "int64"), number, unit

@@ -1,0 +1,49 @@
+"""Rules for reductions, running totals and losses."""
+
+from typing import cast
+
+from tvm_trt_runtime.subgraph.primitives import ReduceKind
+
+from ...lowering import Call, GraphBuilder, Value, losses, reductions
+from .table import rule
+
+
+@rule("sum", "mean", limits="booleans")
+@rule("prod", "max", "min")
+def reduce(graph: GraphBuilder, call: Call) -> Value:
+    data = call.tensor(0)
+    axes = reductions.sorted_axes(data, call.attrs.axis)
+    return reductions.reduce(graph, cast(ReduceKind, call.op), data, axes, call.attrs.keepdims)
+
+
+@rule("variance", "std")
+def variance(graph: GraphBuilder, call: Call) -> Value:
+    data = call.tensor(0)
+    axes = reductions.sorted_axes(data, call.attrs.axis)
+    result = reductions.variance(graph, data, None, axes, call.attrs.keepdims)
+    return graph.unary("sqrt", result) if call.op == "std" else result
+
+
+@rule("collapse_sum_like", "collapse_sum_to", limits="a dynamic size that may or may not collapse")
+def collapse_sum(graph: GraphBuilder, call: Call) -> Value:
+    return reductions.collapse_sum(graph, call.tensor(0), call.shape)
+
+
+@rule("cumsum", limits="a boolean result")
+@rule("cumprod", limits="a dynamic axis")
+def cumulative(graph: GraphBuilder, call: Call) -> Value:
+    axis, exclusive = call.attrs.axis, call.attrs.exclusive
+    return reductions.cumulative(graph, call.op, call.tensor(0), axis, call.dtype, exclusive)
+
+
+@rule("nn.cross_entropy_with_logits")
+def cross_entropy(graph: GraphBuilder, call: Call) -> Value:
+    logs = call.tensor(0)
+    return losses.cross_entropy(graph, logs, call.tensor(1), logs.shape[0] if logs.rank > 1 else 1)
+
+
+@rule("nn.nll_loss")
+def nll_loss(graph: GraphBuilder, call: Call) -> Value:
+    weights = call.tensor(2) if len(call.args) > 2 else None
+    reduction, ignored = call.attrs.reduction, call.attrs.ignore_index
+    return losses.nll_loss(graph, call.tensor(0), call.tensor(1), weights, reduction, ignored)
