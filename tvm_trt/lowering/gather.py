@@ -76,14 +76,13 @@ def _inside(graph: GraphBuilder, indices: Value, size: Dim, mode: str) -> Value:
         moved = np.asarray(data % size if mode == "wrap" else data.clip(0, size - 1), data.dtype)
         return indices if np.array_equal(moved, data) else derived_weight(indices, moved, mode)
     if mode == "wrap":
-        return remainder(graph, indices, size)
+        return remainder(graph, indices, graph.scalar(size, indices.dtype))
     last = graph.scalar(size - 1, indices.dtype)
     return graph.binary("min", graph.binary("max", indices, 0), last)
 
 
-def remainder(graph: GraphBuilder, indices: Value, size: Dim) -> Value:
-    """In [0, size)."""
-    divisor = graph.scalar(size, indices.dtype)
+def remainder(graph: GraphBuilder, indices: Value, divisor: Value) -> Value:
+    """In [0, divisor)."""
     multiple = graph.binary("mul", graph.binary("floor_div", indices, divisor), divisor)
     return graph.binary("sub", indices, multiple)
 
@@ -130,6 +129,16 @@ def indexed_extents(data: Value, indices: Value, batch_dims: int = 0) -> Shape:
     if not isinstance(depth, int) or not 0 < depth <= data.rank - batch_dims:
         raise Unsupported("the number of coordinates is not fixed, or does not fit the data")
     return data.shape[batch_dims : batch_dims + depth]
+
+
+def strides_of(shape: Shape) -> Shape:
+    return tuple(sizes.product(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def offsets(graph: GraphBuilder, indices: Value, shape: Shape) -> Value:
+    """The int64 places in a flattened tensor of this shape. The last axis holds coordinates."""
+    terms = graph.binary("mul", graph.cast(indices, "int64"), graph.sizes(strides_of(shape)))
+    return graph.reduce("sum", terms, [-1])
 
 
 def coordinates(graph: GraphBuilder, indices: Sequence[Value]) -> Value:

@@ -35,6 +35,30 @@ def pad(
     return graph.slice(data, start, final)
 
 
+def pad_symmetric(graph: GraphBuilder, data: Value, widths: Sequence[tuple[int, int]]) -> Value:
+    """A reflection that repeats the edge, which is no mode of TensorRT's."""
+    for axis, (lead, trail) in enumerate(widths):
+        size = data.shape[axis]
+        if min(lead, trail) < 0 or (isinstance(size, int) and max(lead, trail) > size):
+            raise Unsupported("a symmetric padding is negative, or longer than the data")
+        head = graph.slice_axis(data, axis, lead - 1, lead, step=-1)
+        tail = graph.slice_axis(data, axis, size - 1, trail, step=-1)
+        data = graph.concat([head, data, tail], axis)
+    return data
+
+
+def dilate(graph: GraphBuilder, data: Value, strides: Sequence[int], fill: Operand) -> Value:
+    """Puts stride - 1 fill values between neighbours."""
+    for axis, stride in enumerate(strides):
+        if stride != 1:
+            shape, size = data.shape, data.shape[axis]
+            widths = [(0, (stride - 1) * (each == axis + 1)) for each in range(data.rank + 1)]
+            spaced = pad(graph, graph.unsqueeze(data, axis + 1), widths, fill=fill)
+            merged = graph.reshape(spaced, (*shape[:axis], size * stride, *shape[axis + 1 :]))
+            data = graph.slice_axis(merged, axis, 0, (size - 1) * stride + 1)
+    return data
+
+
 def _scalar_fill(graph: GraphBuilder, fill: Operand, dtype: str) -> Value:
     if not isinstance(fill, Value):
         return graph.constant(fill, dtype)

@@ -1,6 +1,8 @@
 """Ops that are reshapes, transposes and broadcasts in some order."""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from . import sizes
@@ -13,6 +15,29 @@ from .values import Unsupported, Value
 def flatten(graph: GraphBuilder, data: Value, kept: int = 0) -> Value:
     """Merges all axes but the first `kept`."""
     return graph.reshape(data, (*data.shape[:kept], sizes.product(data.shape[kept:])))
+
+
+def missing_size(whole: Iterable[Dim], others: Iterable[Dim]) -> Dim:
+    """The size that gives `others` as many elements as `whole`, with common factors cancelled."""
+    above, below = (Counter(f for size in side for f in _factors(size)) for side in (whole, others))
+    kept, divisors = list((above - below).elements()), list((below - above).elements())
+    common = math.gcd(
+        *(math.prod(f for f in side if isinstance(f, int)) for side in (kept, divisors))
+    )
+    if 0 in divisors:
+        raise Unsupported("a size cannot be inferred beside a size of 0")
+    return _product(kept, common) // _product(divisors, common)
+
+
+def _factors(size: Dim) -> list[Dim]:
+    if isinstance(size, sizes.Formula) and size.operation == "mul":
+        return _factors(size.left) + _factors(size.right)
+    return [size]
+
+
+def _product(factors: Sequence[Dim], divisor: int) -> Dim:
+    fixed = math.prod(each for each in factors if isinstance(each, int))
+    return sizes.product(each for each in factors if not isinstance(each, int)) * (fixed // divisor)
 
 
 def squeeze(graph: GraphBuilder, data: Value, axes: Iterable[int] | None) -> Value:

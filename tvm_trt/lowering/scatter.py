@@ -9,7 +9,7 @@ from . import sizes
 from .builder import GraphBuilder, normalize_axis
 from .constants import known_array
 from .creation import progression
-from .gather import from_the_end, indexed_extents, pick_elements, pick_nd
+from .gather import from_the_end, indexed_extents, offsets, pick_elements, pick_nd
 from .rearrange import along
 from .slicing import Span, take_spans
 from .values import Unsupported, Value
@@ -53,13 +53,8 @@ def scatter_nd(
         updates = graph.broadcast_to(updates, places + rest)
     updates = graph.reshape(updates, (count, *rest))
     if reduction != "update" or indices.is_constant:
-        strides = graph.sizes(sizes.product(extents[a + 1 :]) for a in range(len(extents)))
-        offsets = graph.reduce(
-            "sum", graph.binary("mul", graph.cast(indices, "int64"), strides), [1]
-        )
-        updates = _merge_repeats(
-            graph, along(graph, offsets, 0, updates.rank), updates, 0, reduction
-        )
+        keys = along(graph, offsets(graph, indices, extents), 0, updates.rank)
+        updates = _merge_repeats(graph, keys, updates, 0, reduction)
     if reduction != "update":
         updates = graph.binary(_REDUCTIONS[reduction][0], pick_nd(graph, data, indices), updates)
     return _overwrite(graph, p.Scatter("nd"), data, indices, updates)

@@ -19,30 +19,38 @@ from .values import SizeVector, Unsupported, Value
 _LARGEST = 64
 
 
+def _is_natural(size: Dim, depth: int = 6) -> bool:
+    """Whether it is plain to see that the size is never negative."""
+    if not isinstance(size, sizes.Formula):
+        return not isinstance(size, int) or size >= 0
+    sides = (depth > 0 and _is_natural(side, depth - 1) for side in (size.left, size.right))
+    return size.operation != "sub" and (any(sides) if size.operation == "max" else all(sides))
+
+
 def _truncating_divide(left: Dim, right: Dim) -> Dim:
-    if isinstance(left, sizes.Symbol) and isinstance(right, int) and right > 0:
-        return left // right
-    signs = [1 - 2 * sizes.is_less(side, 0) for side in (left, right)]
-    return (left * signs[0]) // (right * signs[1]) * signs[0] * signs[1]
+    left_sign, right_sign = (1 - 2 * _less(side, 0) for side in (left, right))
+    quotient = sizes.combine("floor_div", left * left_sign, right * right_sign)
+    return quotient * left_sign * right_sign
 
 
 def _less(left: Dim, right: Dim) -> Dim:
-    return (
-        0
-        if _is_natural(left) and isinstance(right, int) and right <= 0
-        else sizes.is_less(left, right)
-    )
+    if _is_natural(left) and isinstance(right, int) and right <= 0:
+        return 0
+    if _is_natural(right) and isinstance(left, int) and left < 0:
+        return 1
+    return sizes.is_less(left, right)
 
 
 def _equal(left: Dim, right: Dim) -> Dim:
-    for size, other in ((left, right), (right, left)):
-        if _is_natural(size) and isinstance(other, int) and other < 0:
-            return 0
-    return sizes.is_equal(left, right)
+    below, above = _less(left, right), _less(right, left)
+    return 0 if 1 in (below, above) else 1 - below - above
 
 
-def _is_natural(size: Dim) -> bool:
-    return isinstance(size, sizes.Symbol)
+def _select(condition: Dim, if_one: Dim, if_zero: Dim) -> Dim:
+    """Spots Relay's clamp of a slice bound, which would hide that a slice takes a whole axis."""
+    if if_zero == 0 and condition == 1 - _less(0, if_one) and _is_natural(if_one):
+        return 0
+    return if_one if if_one == if_zero else sizes.choose(condition, if_one, if_zero)
 
 
 _BINARY: dict[str, Callable[[Dim, Dim], Dim]] = {
@@ -112,7 +120,7 @@ class _Replay:
                 ranges = zip(self._fixed(tuple(rest[0])), steps, shape, strict=True)
                 return first[np.ix_(*(start + step * np.arange(n) for start, step, n in ranges))]
             case p.Select():
-                return np.frompyfunc(sizes.choose, 3, 1)(first, *rest)
+                return np.frompyfunc(_select, 3, 1)(first, *rest)
             case p.Unary("not"):
                 return 1 - first
             case p.Unary("neg"):

@@ -1,0 +1,82 @@
+"""Why the tensor ops that belong to no family of rules stay in TVM."""
+
+from ...lowering import reasons
+from .table import decline
+
+decline(
+    "argwhere",
+    "unique",
+    "sparse_fill_empty_rows",
+    "sparse_reshape",
+    reason=reasons.SIZE_DEPENDS_ON_DATA,
+)
+decline(
+    "vision.all_class_non_max_suppression",
+    "vision.get_valid_counts",
+    "vision.multibox_transform_loc",
+    "vision.non_max_suppression",
+    "vision.proposal",
+    "vision.regular_non_max_suppression",
+    reason=reasons.FILTERS_BOXES,
+)
+decline("vision.multibox_prior", "vision.roi_align", "vision.roi_pool", reason=reasons.NEEDS_PLUGIN)
+decline(
+    "random.multinomial",
+    "random.normal",
+    "random.threefry_generate",
+    "random.threefry_split",
+    "random.uniform",
+    reason=reasons.RANDOM,
+)
+decline(
+    "nn.internal.sparse_dense_padded",
+    "nn.sparse_add",
+    "nn.sparse_conv2d",
+    "nn.sparse_dense",
+    "nn.sparse_transpose",
+    reason="TensorRT has no compressed sparse tensors",
+)
+decline(
+    "nn.avg_pool2d_grad", "nn.conv2d_backward_weight", "nn.max_pool2d_grad", reason=reasons.GRADIENT
+)
+decline("dft", "stft", reason="TensorRT has no Fourier transform")
+decline(
+    *(
+        f"qnn.{name}"
+        for name in (
+            "abs", "add", "avg_pool2d", "batch_matmul", "concatenate", "contrib_dense_pack",
+            "conv2d", "conv2d_transpose", "dense", "erf", "exp", "hardswish", "leaky_relu", "log",
+            "mul", "requantize", "rsqrt", "sigmoid", "softmax", "sqrt", "subtract", "tanh",
+        )
+    ),
+    reason="TensorRT does not reproduce its integer arithmetic and zero points",
+)  # fmt: skip
+decline(
+    "qnn.simulated_dequantize",
+    "qnn.simulated_quantize",
+    "relay.op.annotation.simulated_quantize",
+    reason="it simulates quantization for TVM's own calibration",
+)
+decline(
+    "annotation.bitpack_end",
+    "annotation.bitpack_start",
+    "annotation.compiler_begin",
+    "annotation.compiler_end",
+    reason=reasons.MARKS_FOR_A_PASS,
+)
+decline(
+    "auto_scheduler_layout_transform",
+    "meta_schedule_layout_transform",
+    reason="it serves a schedule that was tuned for TVM's own kernels",
+)
+decline("device_copy", "on_device", reason=reasons.PLACEMENT)
+decline(
+    "memory.alloc_storage",
+    "memory.alloc_tensor",
+    "memory.kill",
+    "vm.reshape_tensor",
+    "vm.shape_of",
+    reason=reasons.MEMORY,
+)
+decline("call_lowered", "vm.invoke_tvm_op", reason=reasons.OPAQUE_CALL)
+decline("debug", reason=reasons.EFFECT)
