@@ -50,7 +50,7 @@ def _pooled(
         divisors = graph.binary("mul", divisors, lengths)
     if kind == "average":
         result = graph.binary("div", result, stored_if_constant(graph.cast(divisors, result.dtype)))
-    return graph.cast(result, data.dtype)
+    return graph.cast_in_range(result, data.dtype)
 
 
 def _pool_axis(

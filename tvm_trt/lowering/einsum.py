@@ -105,9 +105,6 @@ def _contract(graph: GraphBuilder, left: _Term, right: _Term, needed: str) -> _T
         return graph.reshape(arranged, (*_extents(term, batch), *merged))
 
     factors = as_matrices(left, rows, joint), as_matrices(right, joint, columns)
-    if joint:
-        product = matmul(graph, *factors, left.value.dtype)
-    else:
-        product = graph.binary("mul", *factors)
+    product = matmul(graph, *factors, left.value.dtype) if joint else graph.binary("mul", *factors)
     shape = product.shape[:-2] + _extents(left, rows) + _extents(right, columns)
     return _Term(graph.reshape(product, shape), batch + rows + columns)

@@ -86,7 +86,7 @@ def pool(
     else:
         result = _combine_taps(graph, padded, "max" if kind == "max" else "add", size, bare)
     if kind == "max":
-        return graph.cast(result, data.dtype)
+        return graph.cast_in_range(result, data.dtype)
     divisors = _divisors(graph, extents, result.shape[2:], size, window, count_padding)
     if has_layer:
         factors = graph.binary("div", math.prod(size), graph.cast(divisors, "float32"))
@@ -100,7 +100,7 @@ def widened(graph: GraphBuilder, data: Value, kind: Kind) -> Value:
     if data.dtype in dtypes.BYTES:
         if kind == "average":
             raise Unsupported(f"TVM's average of {data.dtype} wraps around")
-        return graph.cast(data, "float32")
+        return graph.cast(data, "int32")
     is_float_sum = kind == "average" and data.dtype in dtypes.FLOATS
     return graph.cast(data, "float32") if is_float_sum else data
 

@@ -1,16 +1,13 @@
 """The pattern table for Relax. Ops go by their names without the prefix "relax."."""
 
 from ...lowering import RuleSet
-from ...lowering.composites import conv_bias_activation
+from ...lowering.composites import convolution_composites
 
 RULES = RuleSet()
 rule = RULES.rule
 decline = RULES.decline
 
-RULES.composites.append(
-    conv_bias_activation(
-        {"nn.conv2d", "nn.conv3d", "nn.conv2d_transpose", "nn.conv3d_transpose"},
-        {"add"},
-        {"nn.relu", "nn.leakyrelu", "clip", "sigmoid", "tanh"},
-    )
+RULES.composites += convolution_composites(
+    additions={"add"},
+    activations={"nn.relu", "nn.leakyrelu", "clip", "sigmoid", "tanh"},
 )
