@@ -1,0 +1,85 @@
+"""Imports an ONNX model into Relax, with a symbolic shape for every tensor."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Any
+
+import onnx
+import tvm
+from tvm import relax
+
+from tvm_trt_runtime.errors import ModelError
+
+from ...lowering import Dim, Unsupported
+from ...options import Options
+from ...stubs import OUTPUT_NAMES
+from ..naming import name_calls
+from .graph import Graph, Tensor, dtype_name
+from .node import all_nodes, explained
+from .pruning import without_unused
+from .walker import Walker
+
+__all__ = ["import_onnx"]
+
+
+def import_onnx(model: onnx.ModelProto, options: Options, folder: Path | None) -> Any:
+    """An IRModule whose `main` has the model's inputs. External data lies in `folder`."""
+    graph = Graph()
+    walker = Walker(model, graph, folder)
+    walker.check_ops()
+    weights = {tensor.name for tensor in model.graph.initializer}
+    inputs = {}
+    for info in model.graph.input:
+        if info.name not in weights:
+            with explained(f"the input {info.name!r}"):
+                inputs[info.name] = _parameter(graph, info, options)
+
+    builder = graph.builder
+    # Relax allows no `if` in a dataflow block.
+    is_straight = all(node.op_type != "If" for body in _bodies(model) for node in all_nodes(body))
+    with explained("the model"):
+        with builder.function("main", [tensor.expr for tensor in inputs.values()]):
+            with builder.dataflow() if is_straight else contextlib.nullcontext():
+                values = walker.run_graph(model.graph, inputs)
+                results = list(map(_result, model.graph.output, values))
+                result = results[0] if len(results) == 1 else relax.Tuple(results)
+                result = builder.emit_output(result) if is_straight else builder.emit(result)
+            builder.emit_func_output(result)
+        mod = builder.get()
+        main = name_calls(without_unused(mod["main"]), graph.names)
+    names = json.dumps([info.name for info in model.graph.output])
+    kernels = {name: each for name, each in mod.functions_items() if name.name_hint != "main"}
+    return tvm.IRModule({**kernels, "main": main.with_attr(OUTPUT_NAMES, names)})
+
+
+def _bodies(model: onnx.ModelProto) -> list[Any]:
+    return [model.graph.node, *(function.node for function in model.functions)]
+
+
+def _parameter(graph: Graph, info: onnx.ValueInfoProto, options: Options) -> Tensor:
+    if not info.type.HasField("tensor_type"):
+        raise Unsupported("it is not a tensor")
+    kind = info.type.tensor_type
+    dims = list(kind.shape.dim)
+    if not kind.HasField("shape"):
+        given = options.shapes.get(info.name)
+        if given is None:
+            raise Unsupported("its rank is not known; give its shape in `shapes`")
+        example = given[0] if given and not isinstance(given[0], int) else given
+        dims = [onnx.TensorShapeProto.Dimension() for _ in example]
+    shape: list[Dim] = []
+    for axis, dim in enumerate(dims):
+        if dim.HasField("dim_value") and dim.dim_value >= 0:
+            shape.append(dim.dim_value)
+        else:
+            # Some exporters write "?" for sizes that have nothing to do with each other.
+            shape.append(graph.sizes.named(dim.dim_param.strip("?") or f"{info.name}[{axis}]"))
+    return graph.parameter(info.name, shape, dtype_name(kind.elem_type))
+
+
+def _result(info: onnx.ValueInfoProto, value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        raise ModelError(f"cannot import the output {info.name!r}: it is not a tensor")
+    value.graph.node_name = info.name
+    return value.expr

@@ -1,0 +1,99 @@
+"""Branches, and loops whose length is known at import, which are unrolled."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import onnx
+from tvm import relax
+
+from ....lowering import Unsupported
+from ....lowering.sizes import Dim
+from ..graph import Tensor
+from ..node import Item, Node, converter
+
+_MOST_ITERATIONS = 1024
+
+
+def iterations(count: Dim) -> range:
+    if not isinstance(count, int):
+        raise Unsupported("the number of steps is known only at run time; fix it in `dims`")
+    if count > _MOST_ITERATIONS:
+        raise Unsupported(f"loops are unrolled, and {count} steps are more than {_MOST_ITERATIONS}")
+    return range(count)
+
+
+def _tensors(items: Sequence[Item]) -> list[Tensor]:
+    tensors = [item for item in items if isinstance(item, Tensor)]
+    if len(tensors) != len(items):
+        raise Unsupported("its body may only give tensors here")
+    return tensors
+
+
+@converter("If")
+def branch(node: Node) -> tuple[Item, ...]:
+    graph, condition = node.graph, node.input(0)
+    bodies = node.attrs["then_branch"], node.attrs["else_branch"]
+    if condition.is_constant:
+        return tuple(node.run_graph(bodies[not condition.values("the condition")[0]], []))
+    test = condition.reshape([]).expr
+    return tuple(graph.emit_all(relax.If(test, *(_branch(node, body) for body in bodies))))
+
+
+def _branch(node: Node, body: onnx.GraphProto) -> Any:
+    builder = node.graph.builder
+    builder._begin_binding_block()
+    try:
+        with node.graph.sizes.inner_scope():
+            result = relax.Tuple(node.graph.express(_tensors(node.run_graph(body, []))))
+    finally:
+        block = builder._end_block()
+    return relax.SeqExpr([block], result)
+
+
+@converter("Loop")
+def loop(node: Node) -> tuple[Item, ...]:
+    graph, limit, condition = node.graph, node.optional(0), node.optional(1)
+    state = list(node.inputs[2:])
+    count = graph.dims(limit)[0] if limit and limit.array is not None else None
+    if limit and not isinstance(count, int):
+        raise Unsupported("the number of steps is known only at run time; fix it in `dims`")
+    rows: list[list[Tensor]] = []
+    going = condition or graph.constant(True)
+    while len(rows) != count and (condition is None or going.values("the condition")[0]):
+        step = graph.constant(iterations(len(rows) + 1)[-1], "int64")
+        again, *results = node.run_graph(node.attrs["body"], [step, going, *state])
+        (going,), state = _tensors([again]), results[: len(state)]
+        rows.append(_tensors(results[len(state) :]))
+    if not rows and len(node.wanted) > len(state):
+        raise Unsupported("it never runs, so the shapes of its outputs are not known")
+    return *state, *(graph.stack(column, 0) for column in zip(*rows, strict=True))
+
+
+@converter("Scan")
+def scan(node: Node) -> tuple[Item, ...]:
+    if node.opset < 9:
+        raise Unsupported("Scan from before opset 9 is not supported")
+    attrs, inputs = node.attrs, node.tensors()
+    state, scanned = inputs[: -attrs["num_scan_inputs"]], inputs[-attrs["num_scan_inputs"] :]
+
+    def setting(name: str, index: int) -> int:
+        return int(attrs[name][index]) if name in attrs else 0
+
+    axes = [each.axis(setting("scan_input_axes", index)) for index, each in enumerate(scanned)]
+    steps, rows = iterations(scanned[0].shape[axes[0]]), []
+    for step in steps:
+        slices = [
+            each.at(steps[~step if setting("scan_input_directions", index) else step], axes[index])
+            for index, each in enumerate(scanned)
+        ]
+        results = _tensors(node.run_graph(attrs["body"], [*state, *slices]))
+        state = results[: len(state)]
+        rows.append(results[len(state) :])
+    outputs = [
+        node.graph.stack(
+            column[::-1] if setting("scan_output_directions", index) else column,
+            setting("scan_output_axes", index),
+        )
+        for index, column in enumerate(zip(*rows, strict=True))
+    ]
+    return *state, *outputs

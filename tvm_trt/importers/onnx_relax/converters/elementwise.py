@@ -1,0 +1,202 @@
+"""Arithmetic, logic, casts and activations."""
+
+import functools
+import math
+
+import numpy as np
+from tvm.relax import op
+
+from ....lowering import Unsupported
+from ..graph import Tensor, dtype_name
+from ..node import Item, Node, converter
+
+_UNARY = {
+    "Abs": op.abs,
+    "BitwiseNot": op.bitwise_not,
+    "Ceil": op.ceil,
+    "Floor": op.floor,
+    "Log": op.log,
+    "Neg": op.negative,
+    "Not": op.logical_not,
+    "Sqrt": op.sqrt,
+}
+_BROADCASTING = {
+    "Add": op.add,
+    "And": op.logical_and,
+    "Div": op.divide,
+    "Equal": op.equal,
+    "Greater": op.greater,
+    "GreaterOrEqual": op.greater_equal,
+    "Less": op.less,
+    "LessOrEqual": op.less_equal,
+    "Max": op.maximum,
+    "Min": op.minimum,
+    "Mul": op.multiply,
+    "Or": op.logical_or,
+    "Sub": op.subtract,
+    "Sum": op.add,
+    "Xor": op.logical_xor,
+}
+_FLOAT8_MAX = 448.0
+# Integer powers up to this one are written as products, which are exact.
+_MOST_FACTORS = 8
+
+
+@converter(*_UNARY)
+def unary(node: Node) -> Tensor:
+    return node.input(0).apply(_UNARY[node.op])
+
+
+@converter(*_BROADCASTING)
+def broadcasting(node: Node) -> Tensor:
+    if "axis" in node.attrs:
+        raise Unsupported("broadcasting along an axis, from before opset 7, is not supported")
+    apply = functools.partial(node.graph.elementwise, _BROADCASTING[node.op])
+    return functools.reduce(apply, node.tensors())
+
+
+@converter("Mean")
+def mean(node: Node) -> Tensor:
+    return functools.reduce(Tensor.__add__, node.tensors()) / len(node.inputs)
+
+
+@converter("Where")
+def where(node: Node) -> Tensor:
+    return node.input(1).where(node.input(0), node.input(2))
+
+
+@converter("Pow")
+def power(node: Node) -> Tensor:
+    base, exponent = node.tensors()
+    if base.is_float:
+        return base ** exponent.cast(base.dtype)
+    if exponent.is_constant and exponent.rank <= base.rank and exponent.size == 1:
+        (count,) = exponent.values("the exponent")
+        if count in range(1, _MOST_FACTORS + 1):
+            return functools.reduce(Tensor.__mul__, [base] * int(count))
+    return (base.cast("float64") ** exponent.cast("float64")).cast(base.dtype)
+
+
+@converter("Mod")
+def modulo(node: Node) -> Tensor:
+    left, right = node.tensors()
+    if not node.attrs["fmod"] and not left.is_float:
+        return left % right
+    rest = node.graph.elementwise(op.mod, left, right)
+    if node.attrs["fmod"]:
+        return rest
+    # TVM's floor_mod of floats goes through the quotient, which loses digits and infinities.
+    return (rest + right).where(((rest < 0) & (right > 0)) | ((rest > 0) & (right < 0)), rest)
+
+
+@converter("BitShift")
+def bit_shift(node: Node) -> Tensor:
+    data, amount = node.tensors()
+    is_left, last = node.attrs["direction"] == "LEFT", np.iinfo(data.dtype).bits - 1
+    # Shifting by the width or more is undefined in TVM. In ONNX all bits are shifted out.
+    in_range = (amount >= 0) & (amount <= last)
+    function = op.left_shift if is_left else op.right_shift
+    shifted = node.graph.elementwise(function, data, amount.where(in_range, last))
+    keeps_sign = not is_left and not data.dtype.startswith("u")
+    is_plain = in_range.is_constant and all(in_range.values("the amount"))
+    return shifted if keeps_sign or is_plain else shifted.where(in_range, 0)
+
+
+@converter("Cast", "CastLike")
+def cast(node: Node) -> Tensor:
+    data = node.input(0)
+    dtype = dtype_name(node.attrs["to"]) if node.op == "Cast" else node.input(1).dtype
+    if "float8" in dtype and dtype != data.dtype:
+        if not node.attrs["saturate"]:
+            raise Unsupported("a cast to float8 must saturate")
+        data = data.cast("float32")
+        data = data.where(data.apply(op.isnan), data.clamp(-_FLOAT8_MAX, _FLOAT8_MAX))
+    return data.cast(dtype)
+
+
+@converter("Identity")
+def identity(node: Node) -> Item:
+    return node.inputs[0]
+
+
+@converter("Dropout")
+def dropout(node: Node) -> tuple[Tensor, Tensor]:
+    data, training = node.input(0), node.values(2, "training_mode")
+    if training and training[0] and node.values(1, "ratio") != [0]:
+        raise Unsupported("it is in training mode, where its result is random")
+    return data, node.graph.full(data.shape, True, "bool")
+
+
+@converter("Clip")
+def clip(node: Node) -> Tensor:
+    data, low, high = node.input(0), node.optional(1, "min"), node.optional(2, "max")
+    if low and high and low.is_constant and high.is_constant and data.dtype == "float32":
+        limits = low.values("min")[0], high.values("max")[0]
+        if limits[0] <= limits[1] and data.array is None:
+            return data.apply(op.clip, *limits)
+    data = data.maximum(low.reshape([]).cast(data.dtype)) if low else data
+    return data.minimum(high.reshape([]).cast(data.dtype)) if high else data
+
+
+@converter("IsInf")
+def is_infinite(node: Node) -> Tensor:
+    data, attrs = node.input(0), node.attrs
+    if attrs["detect_positive"] and attrs["detect_negative"]:
+        return data.apply(op.isinf)
+    if attrs["detect_positive"] or attrs["detect_negative"]:
+        return data.equals(math.inf if attrs["detect_positive"] else -math.inf)
+    return node.graph.full(data.shape, False, "bool")
+
+
+@converter("Elu", "Selu", "Celu")
+def exponential_linear(node: Node) -> Tensor:
+    data, alpha = node.input(0), node.attrs["alpha"]
+    exponent = data / alpha if node.op == "Celu" else data
+    result = data.where(data > 0, (exponent.apply(op.exp) - 1) * alpha)
+    return result * node.attrs["gamma"] if node.op == "Selu" else result
+
+
+@converter("PRelu")
+def parametric_relu(node: Node) -> Tensor:
+    data, slope = node.tensors()
+    axes = [axis for axis, size in enumerate(slope.shape, data.rank - slope.rank) if size != 1]
+    if data.is_float and len(axes) == 1:
+        return data.apply(op.nn.prelu, slope.flatten(), axes[0])
+    return (data * slope).where(data < 0, data)
+
+
+@converter("ThresholdedRelu")
+def thresholded_relu(node: Node) -> Tensor:
+    data = node.input(0)
+    return data.where(data > node.attrs["alpha"], 0)
+
+
+@converter("Shrink")
+def shrink(node: Node) -> Tensor:
+    data, bias, limit = node.input(0), node.attrs["bias"], node.attrs["lambd"]
+    real = data if data.is_float else data.cast("float32")
+    return (real - bias).where(real > limit, (real + bias).where(real < -limit, 0)).cast(data.dtype)
+
+
+@converter("Log1p")
+def log_of_one_plus(node: Node) -> Tensor:
+    data = widened(node.input(0))
+    # Dividing by what was really added to 1 cancels the rounding error of that sum.
+    total = data + 1
+    corrected = total.apply(op.log) * (data / (total - 1))
+    is_exact = (abs(data) < np.finfo(data.dtype).eps) | data.equals(math.inf)
+    return data.where(is_exact, corrected).cast(node.input(0).dtype)
+
+
+@converter("Expm1")
+def exp_minus_one(node: Node) -> Tensor:
+    data = widened(node.input(0))
+    # Near 0 the difference loses its digits, and this identity does not.
+    exponential = data.apply(op.exp)
+    small = (data / 2).apply(op.tanh) * (exponential + 1)
+    return small.where(abs(data) < 1, exponential - 1).cast(node.input(0).dtype)
+
+
+def widened(data: Tensor) -> Tensor:
+    """In float32 at least."""
+    return data if data.dtype == "float64" else data.cast("float32")

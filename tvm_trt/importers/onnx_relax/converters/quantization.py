@@ -1,0 +1,119 @@
+"""Quantization, as Relax's quantize and dequantize."""
+
+import numpy as np
+from tvm.relax import op
+
+from ....lowering import Unsupported
+from ..graph import Tensor, dtype_name
+from ..node import Node, converter
+from .windows import convolve
+
+# Relax has no narrower integers. Stored ones are widened, which changes no value.
+_WIDER = {"int4": "int8", "uint4": "uint8", "int2": "int8", "uint2": "uint8"}
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    if tensor.dtype not in _WIDER or tensor.array is None:
+        return tensor
+    return tensor.graph.stored(tensor.array.astype(_WIDER[tensor.dtype]), tensor.name)
+
+
+def _scalars_and_axis(data: Tensor, scale: Tensor, zero: Tensor, axis: int) -> tuple[object, ...]:
+    """The scale, zero point and axis as Relax wants them."""
+    if scale.size == 1:
+        return scale.reshape([]), zero.reshape([]), 0
+    return scale, zero.expand(scale.shape), data.axis(axis)
+
+
+def _per_element(node: Node, data: Tensor, blocks: Tensor) -> Tensor:
+    if blocks.rank == 0:
+        return blocks
+    axis = data.axis(node.attrs["axis"])
+    return blocks.take(node.graph.arange(data.shape[axis]) // node.attrs["block_size"], axis)
+
+
+def _quantize(data: Tensor, scale: Tensor, zero: Tensor, axis: int, dtype: str) -> Tensor:
+    # Relax's op needs an axis to exist.
+    operand = (data if data.rank else data.flatten()).cast("float32")
+    arguments = _scalars_and_axis(operand, scale.cast("float32"), zero, axis)
+    return operand.apply(op.quantize, *arguments, dtype).reshape(data.shape)
+
+
+def _dequantize(data: Tensor, scale: Tensor, zero: Tensor, axis: int) -> Tensor:
+    operand = data if data.rank else data.flatten()
+    arguments = _scalars_and_axis(operand, scale.cast("float32"), zero, axis)
+    return operand.apply(op.dequantize, *arguments, "float32").reshape(data.shape)
+
+
+def _zero_point(node: Node, dtype: str) -> Tensor:
+    zero = node.optional(2)
+    if "float" in (zero.dtype if zero else dtype):
+        # A float8 zero point is always 0, and Relax takes none of that type.
+        return node.graph.constant(0, "int8")
+    return _widened(zero) if zero else node.graph.constant(0, dtype)
+
+
+@converter("QuantizeLinear")
+def quantize_linear(node: Node) -> Tensor:
+    data, scale, given, attrs = node.input(0), node.input(1), node.optional(2), node.attrs
+    dtype = dtype_name(attrs["output_dtype"]) if attrs.get("output_dtype") else "uint8"
+    dtype = given.dtype if given else dtype
+    if dtype not in ("int8", "uint8", "int16", "uint16", "float8_e4m3fn"):
+        raise Unsupported(f"quantizing to {dtype} is not supported")
+    if "float" in dtype and not attrs["saturate"]:
+        raise Unsupported("quantizing to float8 must saturate")
+    zero = _zero_point(node, dtype)
+    if not attrs.get("block_size"):
+        return _quantize(data, scale, zero, attrs.get("axis", 1), dtype)
+    steps = data.cast("float32") / _per_element(node, data, scale).cast("float32")
+    if "float" in dtype:
+        return _quantize(steps, steps.like(1), zero, 0, dtype)
+    steps = steps.apply(op.round) + _per_element(node, data, zero).cast("float32")
+    return steps.clamp(np.iinfo(dtype).min, np.iinfo(dtype).max).cast(dtype)
+
+
+@converter("DequantizeLinear")
+def dequantize_linear(node: Node) -> Tensor:
+    data, scale, attrs = _widened(node.input(0)), node.input(1), node.attrs
+    dtype = dtype_name(attrs["output_dtype"]) if attrs.get("output_dtype") else scale.dtype
+    zero = _zero_point(node, data.dtype)
+    if not attrs.get("block_size"):
+        return _dequantize(data, scale, zero, attrs.get("axis", 1)).cast(dtype)
+    scale, zero = (_per_element(node, data, each).cast("float32") for each in (scale, zero))
+    return ((data.cast("float32") - zero) * scale).cast(dtype)
+
+
+@converter("DynamicQuantizeLinear")
+def dynamic_quantize_linear(node: Node) -> tuple[Tensor, Tensor, Tensor]:
+    data = node.input(0)
+    low, high = data.apply(op.min).minimum(0), data.apply(op.max).maximum(0)
+    scale = (high - low).where(high > low, 1) / 255
+    zero = (-low / scale).clamp(0, 255).apply(op.round).cast("uint8")
+    return _quantize(data, scale, zero, 0, "uint8"), scale, zero
+
+
+@converter("QLinearMatMul")
+def quantized_matmul(node: Node) -> Tensor:
+    inputs = node.tensors()
+    product = _dequantize(*inputs[:3], axis=-2) @ _dequantize(*inputs[3:6], axis=-1)
+    return _quantize(product, inputs[6], inputs[7], -2, inputs[7].dtype)
+
+
+@converter("QLinearConv")
+def quantized_convolution(node: Node) -> Tensor:
+    inputs, bias = [node.input(index) for index in range(8)], node.optional(8)
+    bias = bias and bias.cast("float32") * (inputs[1] * inputs[4])
+    result = convolve(
+        node, _dequantize(*inputs[:3], axis=1), _dequantize(*inputs[3:6], axis=0), bias
+    )
+    return _quantize(result, inputs[6], inputs[7], 1, inputs[7].dtype)
+
+
+@converter("ConvInteger")
+def integer_convolution(node: Node) -> Tensor:
+    data, weight = node.input(0).cast("int32"), node.input(1).cast("int32")
+    if zero := node.optional(2):
+        data = data - zero.cast("int32")
+    if zero := node.optional(3):
+        weight = weight - zero.cast("int32").along(0, weight.rank)
+    return convolve(node, data, weight, None)

@@ -1,0 +1,193 @@
+"""Resize. What Relax's op cannot express is written as gathers along each axis."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from tvm.relax import op
+
+from ....lowering import Unsupported, sizes
+from ....lowering.sizes import Dim
+from ..graph import Tensor
+from ..node import Node, converter
+
+_RELAX_METHODS = {"nearest": "nearest_neighbor", "linear": "linear", "cubic": "cubic"}
+_RELAX_COORDINATES = ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners")
+# Upsample, and Resize before opset 11, have fewer attributes and behave like this.
+_OLD_DEFAULTS = {
+    "coordinate_transformation_mode": "asymmetric",
+    "nearest_mode": "floor",
+    "cubic_coeff_a": -0.75,
+    "exclude_outside": 0,
+}
+
+
+@dataclass(frozen=True)
+class _Change:
+    """What happens to one axis."""
+
+    old: Dim
+    new: Dim
+    scale: Tensor
+    # The new size is exactly the old one times the scale.
+    is_whole: bool
+
+
+@converter("Resize", "Upsample")
+def resize(node: Node) -> Tensor:
+    data, attrs = node.input(0), _OLD_DEFAULTS | node.attrs
+    if attrs["mode"] not in _RELAX_METHODS:
+        raise Unsupported(f"the mode {attrs['mode']!r} is not known")
+    axes = list(map(data.axis, attrs.get("axes", range(data.rank))))
+    changes = dict(zip(axes, _changes(node, [data.shape[axis] for axis in axes]), strict=True))
+    coordinates = attrs["coordinate_transformation_mode"]
+    crops = coordinates == "tf_crop_and_resize"
+    if not crops:
+        changes = {a: c for a, c in changes.items() if c.old != c.new or not c.is_whole}
+    if not changes:
+        return data
+    if _fits_relax_resize(data, changes, attrs):
+        size = [changes[axis].new if axis in changes else data.shape[axis] for axis in (2, 3)]
+        return data.apply(
+            op.image.resize2d,
+            node.graph.shape_expr(size),
+            method=_RELAX_METHODS[attrs["mode"]],
+            coordinate_transformation_mode=coordinates,
+            rounding_method=attrs["nearest_mode"],
+            cubic_alpha=attrs["cubic_coeff_a"],
+            cubic_exclude=attrs["exclude_outside"],
+        )
+    if attrs["mode"] != "nearest" and not data.is_float:
+        raise Unsupported(f"{attrs['mode']} interpolation of {data.dtype} is not supported")
+    masks = []
+    for axis, change in changes.items():
+        if crops:
+            roi, index = node.input(1).cast("float32"), axes.index(axis)
+            source = _cropped(change, roi.at(index), roi.at(index + len(axes)))
+            masks.append(((source >= 0) & (source <= change.old - 1)).along(axis, data.rank))
+        else:
+            source = _source(change, coordinates)
+        data = _sample(data, axis, source, change, attrs)
+    for is_inside in masks:
+        data = data.where(is_inside, attrs["extrapolation_value"])
+    return data
+
+
+def _changes(node: Node, olds: list[Dim]) -> list[_Change]:
+    graph, given = node.graph, node.optional(3)
+    if given is None or given.size == 0:
+        scales = node.input(1 if node.opset < 11 else 2, "scales").cast("float32")
+        if scales.size != len(olds):
+            raise Unsupported(f"there are {scales.size} scales for {len(olds)} axes")
+        return [_scaled(old, scales.at(index)) for index, old in enumerate(olds)]
+    pairs = list(zip(olds, graph.dims(given), strict=True))
+    policy = node.attrs.get("keep_aspect_ratio_policy", "stretch")
+    if policy == "stretch":
+        return [_Change(old, new, graph.constant(new, "float32") / old, True) for old, new in pairs]
+    scale, *others = (graph.constant(new, "float32") / old for old, new in pairs)
+    for other in others:
+        scale = scale.minimum(other) if policy == "not_larger" else scale.maximum(other)
+    news = [graph.dims((scale * old + 0.5).cast("int64"))[0] for old in olds]
+    return [_Change(old, new, scale, False) for old, new in zip(olds, news, strict=True)]
+
+
+def _scaled(old: Dim, scale: Tensor) -> _Change:
+    if scale.is_constant:
+        (number,) = scale.values("the scale")
+        if isinstance(old, int):
+            exact = float(np.float32(number) * np.float32(old))
+            return _Change(old, int(exact), scale, exact.is_integer())
+        # The fraction that the scale stands for keeps the new size a formula of the old one.
+        ratio = Fraction(number).limit_denominator(1000)
+        if np.float32(float(ratio)) == np.float32(number):
+            new = scale.graph.sizes.simplify(old * ratio.numerator // ratio.denominator)
+            return _Change(old, new, scale, ratio.denominator == 1)
+    return _Change(old, scale.graph.dims((scale * old).cast("int64"))[0], scale, False)
+
+
+def _fits_relax_resize(data: Tensor, changes: dict[int, _Change], attrs: dict[str, Any]) -> bool:
+    """Relax's op samples by the ratio of the sizes."""
+    return (
+        data.rank == 4
+        and data.is_float
+        and changes.keys() <= {2, 3}
+        and all(change.is_whole for change in changes.values())
+        and attrs["coordinate_transformation_mode"] in _RELAX_COORDINATES
+        and not attrs.get("antialias")
+    )
+
+
+def _source(change: _Change, coordinates: str) -> Tensor:
+    """Where in the old axis each element of the new one lies."""
+    old, new, scale = change.old, change.new, change.scale
+    place = scale.graph.arange(new).cast("float32")
+    if coordinates == "asymmetric":
+        return place / scale
+    if coordinates == "align_corners":
+        if not change.is_whole and isinstance(old, int) and isinstance(new, int) and new < old:
+            raise Unsupported(
+                "ONNX's own tests and onnxruntime disagree on shrinking with align_corners "
+                "to a fractional size; give 'sizes' instead of 'scales'"
+            )
+        return place * (old - 1) / sizes.maximum(new - 1, 1)
+    if coordinates == "tf_half_pixel_for_nn":
+        return (place + 0.5) / scale
+    centred = (place + 0.5) / scale - 0.5
+    if coordinates == "half_pixel":
+        return centred
+    if coordinates == "pytorch_half_pixel":
+        return centred * sizes.is_less(1, new)
+    if coordinates == "half_pixel_symmetric":
+        return centred + (1 - scale.like(new) / (scale * old)) * old / 2
+    raise Unsupported(f"the coordinate mode {coordinates!r} is not known")
+
+
+def _cropped(change: _Change, start: Tensor, end: Tensor) -> Tensor:
+    place, last = start.graph.arange(change.new).cast("float32"), change.old - 1
+    spread = start * last + place * (end - start) * last / sizes.maximum(change.new - 1, 1)
+    return spread.where(place.like(change.new) > 1, (start + end) * last / 2)
+
+
+def _sample(
+    data: Tensor, axis: int, source: Tensor, change: _Change, attrs: dict[str, Any]
+) -> Tensor:
+    def take(places: Tensor) -> Tensor:
+        return data.take(places.cast("int64").clamp(0, change.old - 1), axis)
+
+    if attrs["mode"] == "nearest":
+        return take(_rounded(source, attrs["nearest_mode"]))
+    # Antialiasing widens the filter by as much as the axis shrinks.
+    shrink = min(change.scale.values("the scale")[0], 1) if attrs.get("antialias") else 1
+    reach = math.ceil((2 if attrs["mode"] == "cubic" else 1) / shrink)
+    taps = [source.apply(op.floor) + offset for offset in range(1 - reach, reach + 1)]
+    weights = [_filter(abs(tap - source) * shrink, attrs) for tap in taps]
+    if attrs["exclude_outside"]:
+        inside = [(tap >= 0) & (tap < change.old) for tap in taps]
+        weights = [weight.where(mask, 0) for weight, mask in zip(weights, inside, strict=True)]
+    if attrs["exclude_outside"] or shrink < 1:
+        total = sum(weights[1:], weights[0])
+        weights = [weight / total for weight in weights]
+    first, *others = (
+        take(tap) * weight.cast(data.dtype).along(axis, data.rank)
+        for tap, weight in zip(taps, weights, strict=True)
+    )
+    return sum(others, first)
+
+
+def _rounded(source: Tensor, mode: str) -> Tensor:
+    if mode == "round_prefer_floor":
+        return (source - 0.5).apply(op.ceil)
+    if mode == "round_prefer_ceil":
+        return (source + 0.5).apply(op.floor)
+    return source.apply({"floor": op.floor, "ceil": op.ceil}[mode])
+
+
+def _filter(distance: Tensor, attrs: dict[str, Any]) -> Tensor:
+    if attrs["mode"] == "linear":
+        return (1 - distance).maximum(0)
+    a = attrs["cubic_coeff_a"]
+    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+    far = a * (distance - 1) * (distance - 2) * (distance - 2)
+    return near.where(distance <= 1, far.where(distance < 2, 0))

@@ -1,0 +1,56 @@
+"""The ops that TVM's own frontend converts rightly, and to plain Relax ops.
+
+Its other converters hide the op in `call_tir`, lose dynamic shapes or the names of weights, or
+ignore attributes. Those ops have converters of ours, or are expanded as ONNX functions.
+"""
+
+from collections.abc import Sequence
+
+from tvm.relax.frontend.onnx.onnx_frontend import ONNXGraphImporter, onnx_input
+
+from ....lowering import Unsupported
+from ..graph import Tensor
+from ..node import Node, converter
+
+_STANDARD = """
+    Acos Acosh AffineGrid ArgMax ArgMin Asin Asinh Atan Atanh BatchNormalization BitwiseAnd
+    BitwiseOr BitwiseXor Compress Cos Cosh DepthToSpace Erf Exp Gelu GlobalAveragePool GlobalLpPool
+    GlobalMaxPool GridSample HardSigmoid HardSwish IsNaN LeakyRelu LogSoftmax MatMulInteger
+    MaxRoiPool Mish NonZero Reciprocal Relu Round Sigmoid Sign Sin Sinh Softmax Softplus Softsign
+    Tan Tanh Trilu
+""".split()  # noqa: SIM905
+_MICROSOFT = ("BiasGelu", "FastGelu", "Gelu", "MatMulInteger16")
+
+
+class _OneNodeImporter(ONNXGraphImporter):
+    """TVM's importer, made to convert a single node into our graph."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__({}, {}, sanitize=False)
+        self.bb, self._node = node.graph.builder, node
+
+    def convert(self, inputs: Sequence[Tensor | None]) -> tuple[Tensor, ...]:
+        node = self._node
+        attrs = {k: v.encode() if isinstance(v, str) else v for k, v in node.attrs.items()}
+        attrs["tvm_custom"] = {"name": node.graph.node_name, "num_outputs": len(node.wanted)}
+        exprs = onnx_input(node.graph.express(inputs))
+        return tuple(node.graph.emit_all(self._convert_operator(node.op, exprs, attrs, node.opset)))
+
+
+@converter(*_STANDARD, *(f"com.microsoft.{op}" for op in _MICROSOFT))
+def by_tvm(node: Node) -> tuple[Tensor, ...]:
+    return _OneNodeImporter(node).convert(list(map(node.optional, range(len(node.inputs)))))
+
+
+@converter("Unique")
+def unique(node: Node) -> tuple[Tensor, ...]:
+    # TVM leaves the inverse in the shape of the data, where ONNX has it flat.
+    data = node.input(0)
+    return _OneNodeImporter(node).convert([data if "axis" in node.attrs else data.flatten()])
+
+
+@converter("com.microsoft.SkipLayerNormalization")
+def skip_layer_normalization(node: Node) -> tuple[Tensor, ...]:
+    if any(node.wanted[1:]):
+        raise Unsupported("only its first output is supported")
+    return by_tvm(node)[:1]

@@ -1,0 +1,189 @@
+"""Convolution and pooling."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from tvm.relax import op
+
+from ....lowering import Unsupported, sizes
+from ....lowering.sizes import Dim
+from ..graph import Tensor
+from ..node import Node, converter
+from .padding import pad
+
+Pads = list[tuple[Dim, Dim]]
+
+
+@dataclass(frozen=True)
+class _Window:
+    kernel: Sequence[Any]
+    strides: Sequence[int]
+    dilations: Sequence[int]
+
+    @classmethod
+    def of(cls, node: Node, kernel: Sequence[Dim]) -> "_Window":
+        if not 1 <= len(kernel) <= 3:
+            raise Unsupported(f"a window of {len(kernel)} dimensions is not supported")
+        ones = [1] * len(kernel)
+        return cls(kernel, node.attrs.get("strides") or ones, node.attrs.get("dilations") or ones)
+
+    @property
+    def spans(self) -> list[Dim]:
+        return [(k - 1) * d + 1 for k, d in zip(self.kernel, self.dilations, strict=True)]
+
+    def function(self, name: str) -> Any:
+        return getattr(op.nn, name.format(len(self.kernel)))
+
+    def pads(self, node: Node, data: Tensor) -> Pads:
+        if not node.attrs["auto_pad"].startswith("SAME"):
+            return _explicit_pads(node, len(self.kernel))
+        totals = [
+            node.graph.sizes.simplify(sizes.maximum(span - 1 - (size - 1) % stride, 0))
+            for size, span, stride in zip(data.shape[2:], self.spans, self.strides, strict=True)
+        ]
+        return [_halves(total, node.attrs["auto_pad"] == "SAME_UPPER") for total in totals]
+
+
+def _explicit_pads(node: Node, rank: int) -> Pads:
+    if node.attrs["auto_pad"] not in ("NOTSET", "VALID", ""):
+        raise Unsupported(f"auto_pad {node.attrs['auto_pad']!r} is not known")
+    flat = node.attrs.get("pads") or [0] * 2 * rank
+    return list(zip(flat[:rank], flat[rank:], strict=True))
+
+
+def _halves(total: Dim, more_after: bool) -> tuple[Dim, Dim]:
+    return (total // 2, total - total // 2) if more_after else (total - total // 2, total // 2)
+
+
+def _with_padding(data: Tensor, pads: Pads, fill: Any) -> tuple[Tensor, list[Dim]]:
+    """The data and the `padding` attribute. What an attribute cannot hold is applied here."""
+    flat = [pair[side] for side in (0, 1) for pair in pads]
+    if all(isinstance(width, int) and width >= 0 for width in flat):
+        return data, flat
+    return pad(data, [(0, 0), (0, 0), *pads], data.like(fill)), [0] * len(flat)
+
+
+def _add_bias(result: Tensor, bias: Tensor | None) -> Tensor:
+    return result if bias is None else result + bias.along(1, result.rank)
+
+
+def convolve(node: Node, data: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    window = _Window.of(node, weight.shape[2:])
+    data, padding = _with_padding(data, window.pads(node, data), 0)
+    function, groups = window.function("conv{}d"), node.attrs["group"]
+    return _add_bias(
+        data.apply(function, weight, window.strides, padding, window.dilations, groups), bias
+    )
+
+
+@converter("Conv")
+def convolution(node: Node) -> Tensor:
+    return convolve(node, node.input(0), node.input(1), node.optional(2))
+
+
+@converter("ConvTranspose")
+def transposed_convolution(node: Node) -> Tensor:
+    data, weight, attrs = node.input(0), node.input(1), node.attrs
+    window, rank = _Window.of(node, weight.shape[2:]), weight.rank - 2
+    extras = attrs.get("output_padding") or [0] * rank
+    pads: Pads = []
+    if "output_shape" in attrs or attrs["auto_pad"].startswith("SAME"):
+        for axis, (size, stride) in enumerate(zip(data.shape[2:], window.strides, strict=True)):
+            wanted = (
+                attrs["output_shape"][axis - rank] if "output_shape" in attrs else size * stride
+            )
+            whole = (size - 1) * stride + window.spans[axis] + extras[axis]
+            total = node.graph.sizes.simplify(whole - wanted)
+            before, after = _halves(sizes.maximum(total, 0), attrs["auto_pad"] == "SAME_UPPER")
+            pads.append((before, after + sizes.minimum(total, 0) * ("output_shape" in attrs)))
+    else:
+        pads = _explicit_pads(node, rank)
+    function = window.function("conv{}d_transpose")
+    padding = [pair[side] for side in (0, 1) for pair in pads]
+    fits = all(isinstance(width, int) and width >= 0 for width in padding) and all(
+        extra < stride for extra, stride in zip(extras, window.strides, strict=True)
+    )
+    inside = (padding, extras) if fits else ([0] * 2 * rank, [0] * rank)
+    result = data.apply(function, weight, window.strides, *inside, window.dilations, attrs["group"])
+    if not fits:
+        widths = [(-a, extra - b) for (a, b), extra in zip(pads, extras, strict=True)]
+        result = pad(result, [(0, 0), (0, 0), *widths], result.like(0))
+    return _add_bias(result, node.optional(2))
+
+
+def _pool(node: Node, name: str, data: Tensor, fill: Any, count_padding: bool) -> Tensor:
+    window = _Window.of(node, node.attrs["kernel_shape"])
+    padded, padding = _with_padding(data, window.pads(node, data), fill)
+    # With automatic padding, rounding up gives the same sizes.
+    ceil_mode = bool(node.attrs.get("ceil_mode")) and node.attrs["auto_pad"] in ("NOTSET", "")
+    attrs = window.kernel, window.strides, padding, window.dilations, ceil_mode, count_padding
+    result = padded.apply(window.function(name), *attrs)
+    if name.startswith("avg") and padded is not data and not count_padding:
+        ones = node.graph.full([1, 1, *data.shape[2:]], 1, data.dtype)
+        return result / _pool(node, name, ones, 0, count_padding=True)
+    return result
+
+
+@converter("AveragePool")
+def average_pool(node: Node) -> Tensor:
+    return _pool(node, "avg_pool{}d", node.input(0), 0, bool(node.attrs.get("count_include_pad")))
+
+
+@converter("LpPool")
+def lp_pool(node: Node) -> Tensor:
+    order, window = node.attrs["p"], _Window.of(node, node.attrs["kernel_shape"])
+    powers = abs(node.input(0)) ** order
+    if node.attrs.get("ceil_mode"):
+        # A window that overhangs the padding has a smaller divisor, so add up instead.
+        shape = _pool(node, "max_pool{}d", powers, 0, count_padding=False).shape
+        first, *others = _taps(window, powers, window.pads(node, powers), shape, 0)
+        return sum(others, first) ** (1 / order)
+    mean = _pool(node, "avg_pool{}d", powers, 0, count_padding=True)
+    return (mean * math.prod(window.kernel)) ** (1 / order)
+
+
+@converter("MaxPool")
+def max_pool(node: Node) -> tuple[Tensor, ...]:
+    data = node.input(0)
+    lowest = -math.inf if data.is_float else np.iinfo(data.dtype).min
+    result = _pool(node, "max_pool{}d", data, lowest, count_padding=False)
+    if not node.wants(1):
+        return (result,)
+    order = list(range(data.rank))
+    if node.attrs.get("storage_order"):
+        order[2:] = order[:1:-1]
+    places = node.graph.arange(data.size).reshape(data.shape[axis] for axis in order).permute(order)
+    window = _Window.of(node, node.attrs["kernel_shape"])
+    pads = window.pads(node, data)
+    values = _taps(window, data, pads, result.shape, lowest)
+    indices = node.graph.full(result.shape, -1, "int64")
+    # Backwards, so that the first of equal values wins.
+    for place in reversed(_taps(window, places, pads, result.shape, -1)):
+        indices = place.where(values.pop().equals(result) & (place >= 0), indices)
+    return result, indices
+
+
+def _taps(
+    window: _Window, data: Tensor, pads: Pads, shape: Sequence[Dim], fill: Any
+) -> list[Tensor]:
+    """For each place in the window, what lies there at every position of a result of `shape`."""
+    lengths = [(n - 1) * stride + 1 for n, stride in zip(shape[2:], window.strides, strict=True)]
+    widths = [
+        (before, length + span - 1 - size - before)
+        for (before, _), length, span, size in zip(
+            pads, lengths, window.spans, data.shape[2:], strict=True
+        )
+    ]
+    data = pad(data, [(0, 0), (0, 0), *widths], data.like(fill))
+    taps = []
+    for place in itertools.product(*map(range, window.kernel)):
+        tap = data
+        for axis, offset in enumerate(place):
+            start = offset * window.dilations[axis]
+            tap = tap.slice(axis + 2, start, start + lengths[axis], window.strides[axis])
+        taps.append(tap)
+    return taps

@@ -1,0 +1,227 @@
+"""Emits Relax calls, and evaluates those whose operands are known."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tvm
+from onnx import helper
+from tvm import relax
+
+from tvm_trt_runtime.dtypes import to_numpy
+
+from ...lowering import Unsupported
+from ...lowering.sizes import Dim, Shape, Size, is_static
+from ...relax.interface import named_constant
+from .folding import NotFoldable, fold, settle
+from .sizes import Sizes
+from .tensor import Tensor
+
+__all__ = ["Graph", "Tensor", "dtype_name"]
+
+# The most elements that are evaluated at import: of numbers, and of arrays that hold sizes.
+_MOST_NUMBERS, _MOST_SIZES = 16384, 64
+_DTYPES = frozenset(
+    {"bool", "float16", "bfloat16", "float32", "float64", "float8_e4m3fn"}
+    | {f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
+)
+
+
+def dtype_name(onnx_type: int) -> str:
+    return _checked(np.dtype(helper.tensor_dtype_to_np_dtype(onnx_type)).name)
+
+
+def _checked(dtype: str) -> str:
+    if dtype not in _DTYPES:
+        raise Unsupported(f"the type {'string' if dtype == 'object' else dtype} is not supported")
+    return dtype
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.builder = relax.BlockBuilder()
+        self.sizes = Sizes()
+        # The node that is being converted, and the node that each variable came from.
+        self.node_name = ""
+        self.names: dict[Any, str] = {}
+
+    def parameter(self, name: str, shape: Sequence[Dim], dtype: str) -> Tensor:
+        return Tensor(self, dtype, tuple(shape), relax.Var(name, self._type(shape, dtype)))
+
+    def constant(self, data: Any, dtype: str | None = None) -> Tensor:
+        """A number, a size, or an array of them."""
+        array = np.asarray(data)
+        if dtype is None:
+            dtype = "int64" if array.dtype == object else array.dtype.name
+        elif array.dtype == object and "int" not in dtype:
+            return self.constant(array).cast(dtype)
+        with np.errstate(over="ignore"):
+            array = settle(array, dtype, self.sizes.simplify)
+        return Tensor(self, dtype, array.shape, array=array)
+
+    def stored(self, array: np.ndarray, name: str | None) -> Tensor:
+        """An initializer, or without a name the value of a Constant node."""
+        dtype = array.dtype.name
+        if dtype == "object":
+            _checked(dtype)
+        if dtype not in _DTYPES:
+            # Harmless until it is used, and DequantizeLinear can widen it.
+            return Tensor(self, dtype, array.shape, array=array, name=name)
+        expr = _constant(array, name)
+        known = array if array.size <= _MOST_NUMBERS else None
+        is_weight = name is not None and ("float" in dtype or array.itemsize == 1)
+        return Tensor(self, dtype, array.shape, expr, known, is_weight, name)
+
+    def call(
+        self,
+        op: Callable[..., Any],
+        *args: Any,
+        result_shape: Sequence[Dim | None] | None = None,
+        **attrs: Any,
+    ) -> Tensor:
+        """Apply a function of `relax.op`. `result_shape` serves where TVM cannot infer one."""
+        operands = list(_tensors(args))
+        try:
+            array, dtype = self._fold(op.__name__, args, attrs, operands, result_shape)
+        except NotFoldable:
+            return self.emit(op(*self.express(args), **attrs), result_shape)
+        is_weight = any(operand.is_weight for operand in operands)
+        # The ops on a weight stay in the graph, so that the weight keeps its name.
+        is_emitted = is_weight or (array.dtype == object and "float" in dtype)
+        expr = self.emit(op(*self.express(args), **attrs)).expr if is_emitted else None
+        return Tensor(self, dtype, array.shape, expr, array, is_weight)
+
+    def elementwise(self, op: Callable[..., Any], *operands: Tensor) -> Tensor:
+        shapes = [operand.shape for operand in operands]
+        result = self.call(op, *operands, result_shape=self.sizes.broadcast(shapes))
+        self.sizes.record_broadcast(shapes, result.shape)
+        return result
+
+    def emit(self, expr: Any, shape: Sequence[Dim | None] | None = None) -> Tensor:
+        """Bind an expression of tensor type. Sizes that nobody knows get new variables."""
+        variable = expr if isinstance(expr, relax.Var) else self.bind(expr)
+        self.names.setdefault(variable, self.node_name)
+        kind = variable.ty
+        dtype = str(kind.dtype.dtype)
+        if not isinstance(kind.shape, relax.ShapeExpr):
+            if shape is None and kind.ndim < 0:
+                raise Unsupported("the rank of its result is known only at run time")
+            wanted = [None] * kind.ndim if shape is None else shape
+            dims = [self.sizes.fresh(self.node_name) if size is None else size for size in wanted]
+            variable = self.builder.match_cast(variable, self._type(dims, dtype))
+        return Tensor(self, dtype, tuple(map(self.sizes.read, variable.ty.shape.values)), variable)
+
+    def emit_all(self, expr: Any) -> list[Tensor]:
+        """Bind an expression that is a tensor or a tuple of them."""
+        expr = self.builder.normalize(expr)
+        if isinstance(expr, relax.Tuple):
+            return [self.emit(field) for field in expr.fields]
+        if not isinstance(expr.ty, tvm.ir.TupleType):
+            return [self.emit(expr)]
+        whole = self.bind(expr)
+        return [self.emit(relax.TupleGetItem(whole, i)) for i in range(len(whole.ty.fields))]
+
+    def bind(self, expr: Any) -> Any:
+        variable = self.builder.emit(expr)
+        self.names[variable] = self.node_name
+        return variable
+
+    def express(self, item: Any) -> Any:
+        """Tensors and sizes, also in lists, as TVM's expressions."""
+        if isinstance(item, list | tuple):
+            return [self.express(each) for each in item]
+        if isinstance(item, Size):
+            return self.sizes.write(item)
+        return item.expr if isinstance(item, Tensor) else item
+
+    def materialize(self, tensor: Tensor) -> Any:
+        """The expression for a tensor of which there is only the value."""
+        array = tensor.array
+        assert array is not None
+        if array.dtype != object:
+            _checked(tensor.dtype)
+            return _constant(array, tensor.name)
+        vector = self.emit(relax.op.shape_to_tensor(self.shape_expr(list(array.flat))))
+        return vector.reshape(array.shape).cast(tensor.dtype).expr
+
+    def shape_expr(self, shape: Sequence[Dim]) -> Any:
+        return relax.ShapeExpr([self.sizes.write(_plain(size)) for size in shape])
+
+    def dims(self, tensor: Tensor) -> Shape:
+        """The elements of an integer tensor as sizes. If they are data, none may be negative."""
+        if tensor.array is not None:
+            return tuple(map(_plain, tensor.array.flat))
+        if not isinstance(count := tensor.size, int):
+            raise Unsupported("the length of a shape is known only at run time")
+        dims = tuple(self.sizes.fresh(self.node_name) for _ in range(count))
+        shape = self.bind(relax.op.tensor_to_shape(tensor.reshape([count]).cast("int64").expr))
+        self.builder.match_cast(shape, relax.ShapeType(self.express(dims)))
+        return dims
+
+    def arange(self, count: Dim) -> Tensor:
+        count = self.sizes.simplify(count)
+        if isinstance(count, int) and count <= _MOST_NUMBERS:
+            return self.constant(np.arange(count, dtype=np.int64))
+        return self.emit(relax.op.arange(0, self.sizes.write(count), 1, "int64"), [count])
+
+    def full(self, shape: Sequence[Dim], fill: Any, dtype: str) -> Tensor:
+        return self.constant(fill, dtype).expand(shape)
+
+    def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        axis = parts[0].axis(axis)
+        parts = [part for part in parts if part.shape[axis] != 0] or parts[:1]
+        if len(parts) == 1:
+            return parts[0]
+        columns = list(zip(*(part.shape for part in parts), strict=True))
+        shape = [next((s for s in column if isinstance(s, int)), column[0]) for column in columns]
+        shape[axis] = sum(columns[axis])
+        return self.call(relax.op.concat, parts, axis, result_shape=shape)
+
+    def stack(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        return self.concat([part.unsqueeze([axis]) for part in parts], axis)
+
+    def _type(self, shape: Sequence[Dim], dtype: str) -> Any:
+        return relax.TensorType(self.shape_expr(shape), dtype)
+
+    def _fold(
+        self,
+        op: str,
+        args: Sequence[Any],
+        attrs: dict[str, Any],
+        operands: Sequence[Tensor],
+        shape: Sequence[Any] | None,
+    ) -> tuple[np.ndarray, str]:
+        arrays = _arrays(args)
+        most = _MOST_SIZES if any(each.holds_sizes for each in operands) else _MOST_NUMBERS
+        if shape is not None and not (is_static(shape) and math.prod(shape) <= most):
+            raise NotFoldable
+        dtype = operands[-1 if op == "where" else 0].dtype
+        return fold(op, arrays, attrs, dtype, self.sizes.simplify)
+
+
+def _plain(size: Any) -> Dim:
+    return size if isinstance(size, Size) else int(size)
+
+
+def _constant(array: np.ndarray, name: str | None) -> Any:
+    array = np.asarray(array, to_numpy(array.dtype.name), order="C")
+    return named_constant(array, name) if name else relax.const(tvm.runtime.tensor(array))
+
+
+def _tensors(item: Any) -> Iterator[Tensor]:
+    if isinstance(item, Tensor):
+        yield item
+    elif isinstance(item, list | tuple):
+        for each in item:
+            yield from _tensors(each)
+
+
+def _arrays(item: Any) -> Any:
+    if isinstance(item, list | tuple):
+        return [_arrays(each) for each in item]
+    if isinstance(item, Size) or (isinstance(item, Tensor) and item.array is None):
+        raise NotFoldable
+    return item.array if isinstance(item, Tensor) else item

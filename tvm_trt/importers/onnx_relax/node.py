@@ -1,0 +1,97 @@
+"""What a converter is given, and the table of converters."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import onnx
+
+from tvm_trt_runtime.errors import ModelError
+
+from ...lowering import Unsupported
+from .graph import Graph, Tensor
+
+# A tensor, a sequence of tensors, or an input that is left out or an empty optional.
+Item = Tensor | list[Tensor] | None
+
+
+@dataclass(frozen=True)
+class Node:
+    graph: Graph
+    op: str
+    opset: int
+    inputs: Sequence[Item]
+    # Strings are decoded, tensors are `Tensor`s, and the schema's defaults are filled in.
+    attrs: dict[str, Any]
+    # For each output, whether the model asks for it.
+    wanted: Sequence[bool]
+    # Converts a graph in an attribute, given its inputs. It sees the values around this node.
+    run_graph: Callable[[onnx.GraphProto, Sequence[Item]], list[Item]]
+
+    def optional(self, index: int, attribute: str | None = None) -> Tensor | None:
+        """An input, which older opsets may give as an attribute."""
+        if attribute in self.attrs:
+            return self.graph.constant(self.attrs[attribute])
+        item = self.inputs[index] if index < len(self.inputs) else None
+        if isinstance(item, list):
+            raise Unsupported(f"input {index} is a sequence, not a tensor")
+        return item
+
+    def input(self, index: int, attribute: str | None = None) -> Tensor:
+        tensor = self.optional(index, attribute)
+        if tensor is None:
+            raise Unsupported(f"input {index} is missing")
+        return tensor
+
+    def tensors(self) -> list[Tensor]:
+        return [self.input(index) for index in range(len(self.inputs))]
+
+    def values(self, index: int, name: str) -> list[Any] | None:
+        """The elements of an input or attribute that must be constant, if it is there."""
+        tensor = self.optional(index, name)
+        return None if tensor is None else tensor.values(repr(name))
+
+    def wants(self, index: int) -> bool:
+        return index < len(self.wanted) and self.wanted[index]
+
+
+# It returns the one output, or a tuple of them.
+Converter = Callable[[Node], Item | tuple[Item, ...]]
+AnyConverter = TypeVar("AnyConverter", bound=Converter)
+
+# By op name, with a prefix such as "com.microsoft." outside the standard domain.
+CONVERTERS: dict[str, Converter] = {}
+
+
+def converter(*ops: str) -> Callable[[AnyConverter], AnyConverter]:
+    def register(function: AnyConverter) -> AnyConverter:
+        CONVERTERS.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
+
+def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """These nodes, and those of the graphs in their attributes."""
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from all_nodes(attribute.g.node)
+
+
+@contextlib.contextmanager
+def explained(what: str) -> Iterator[None]:
+    """Turn any failure into a `ModelError` that says which part of the model it concerns."""
+    try:
+        yield
+    except ModelError:
+        raise
+    except Exception as error:  # TVM's errors share no base class.
+        reason = str(error).strip() or "it is malformed"
+        if isinstance(error, LookupError | AttributeError):
+            reason = f"it is malformed ({type(error).__name__}: {reason})"
+        raise ModelError(f"cannot import {what}: {reason}") from error
