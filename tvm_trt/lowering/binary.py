@@ -8,7 +8,7 @@ from tvm_trt_runtime.subgraph import primitives as p
 
 from . import bits, division
 from .builder import GraphBuilder
-from .values import Unsupported, Value
+from .values import Value
 
 BinaryFunction = Callable[[GraphBuilder, Value, Value], Value]
 
@@ -16,21 +16,8 @@ BinaryFunction = Callable[[GraphBuilder, Value, Value], Value]
 _EXPONENT_BITS = 6
 
 
-def refuse_bool_sum(data: Value) -> None:
-    if data.dtype == "bool":
-        raise Unsupported("TVM's targets disagree on the sum of booleans")
-
-
 def _layer(kind: p.BinaryKind) -> BinaryFunction:
     return lambda graph, left, right: graph.binary(kind, left, right)
-
-
-def _additive(kind: p.BinaryKind) -> BinaryFunction:
-    def apply(graph: GraphBuilder, left: Value, right: Value) -> Value:
-        refuse_bool_sum(left)
-        return graph.binary(kind, left, right)
-
-    return apply
 
 
 def _logical(kind: p.BinaryKind) -> BinaryFunction:
@@ -103,8 +90,8 @@ def log_add_exp(graph: GraphBuilder, left: Value, right: Value) -> Value:
 
 
 BINARY: dict[str, BinaryFunction] = {
-    "add": _additive("add"),
-    "subtract": _additive("sub"),
+    "add": _layer("add"),
+    "subtract": _layer("sub"),
     "multiply": _layer("mul"),
     "divide": _layer("div"),
     "floor_divide": _layer("floor_div"),

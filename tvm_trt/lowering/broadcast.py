@@ -28,5 +28,4 @@ def _broadcast_size(left: Dim, right: Dim) -> Dim:
         raise Unsupported(f"sizes {left} and {right} do not broadcast")
     if isinstance(left, int) or isinstance(right, int):
         return left if isinstance(left, int) else right
-    # The larger one, except that 1 against 0 gives 0.
-    return sizes.maximum(left, right) * sizes.minimum(sizes.minimum(left, right), 1)
+    return sizes.broadcast(left, right)

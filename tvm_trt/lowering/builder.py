@@ -95,6 +95,9 @@ class GraphBuilder:
             return data
         if dtype not in dtypes.COMPUTABLE | dtypes.BYTES:
             raise Unsupported(f"TensorRT cannot cast to {dtype}")
+        if data.dtype == "uint8" and data.producer:
+            # TensorRT has uint8 only as an input or output, so this starts from what was narrowed.
+            return self.emit(p.Cast(dtype), data.producer.inputs, dtype, data.shape)
         # TensorRT takes an 8-bit weight only in order to dequantize it.
         if data.weight and (_is_small(data) or data.dtype in dtypes.BYTES):
             with np.errstate(over="ignore", invalid="ignore"):

@@ -39,10 +39,10 @@ def remainder(graph: GraphBuilder, left: Value, right: Value) -> Value:
         return trunc_mod(graph, left, right)
     signed = graph.cast(left, "float32")
     dividend, divisor = graph.unary("abs", signed), graph.unary("abs", graph.cast(right, "float32"))
-    rest, high, _ = _split(graph, dividend)
-    modulus, low, unit = _split(graph, divisor)
+    modulus, low, unit = _split(graph, divisor, 0)
+    rest, high, _ = _split(graph, dividend, low)
     modulus = graph.binary("max", modulus, 1)
-    pending = graph.binary("max", graph.binary("sub", high, low), 0)
+    pending = graph.binary("sub", high, low)
     powers = graph.constant(2 ** np.arange(_SHIFT + 1), "int64")
     for _round in range(math.ceil((_HIGHEST_EXPONENT - _LOWEST_EXPONENT) / _SHIFT)):
         shift = graph.binary("min", pending, _SHIFT)
@@ -56,12 +56,12 @@ def remainder(graph: GraphBuilder, left: Value, right: Value) -> Value:
     return graph.cast(graph.select(is_defined, result, math.nan), left.dtype)
 
 
-def _split(graph: GraphBuilder, size: Value) -> tuple[Value, Value, Value]:
+def _split(graph: GraphBuilder, size: Value, lowest: Operand) -> tuple[Value, Value, Value]:
     """An integer mantissa, the number of a power of two, and that power: size is their product."""
     count = _HIGHEST_EXPONENT - _LOWEST_EXPONENT - _MANTISSA_BITS + 2
     rough = graph.binary("div", graph.unary("log", size), math.log(2))
     number = graph.cast(graph.binary("sub", rough, _LOWEST_EXPONENT + _MANTISSA_BITS), "int32")
-    number = graph.binary("min", graph.binary("max", number, 0), count - 1)
+    number = graph.binary("min", graph.binary("max", number, lowest), count - 1)
     units = graph.constant(2.0 ** (_LOWEST_EXPONENT + np.arange(count)), "float32")
     unit = graph.gather(units, number, 0)
     return graph.cast(graph.binary("div", size, unit), "int64"), number, unit

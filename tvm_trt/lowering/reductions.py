@@ -10,7 +10,6 @@ from tvm_trt_runtime.dtypes import FLOATS, to_numpy
 from tvm_trt_runtime.subgraph import primitives as p
 
 from . import sizes
-from .binary import refuse_bool_sum
 from .broadcast import with_rank
 from .builder import GraphBuilder, normalize_axis
 from .pad import pad
@@ -34,8 +33,6 @@ def reduce(
 ) -> Value:
     """`axes` are not negative."""
     count = _count(data, axes)
-    if kind in ("sum", "mean"):
-        refuse_bool_sum(data)
     if count == 0:
         nothing = graph.constant(_of_nothing(kind, data.dtype), data.dtype)
         return graph.broadcast_to(nothing, reduced_shape(data, axes, keep_dims))
@@ -87,7 +84,6 @@ def cumulative(
         return data
     if op == "cumprod":
         return _cumprod(graph, data, axis, exclusive)
-    refuse_bool_sum(data)
     return graph.emit(p.CumSum(axis, bool(exclusive)), [data], dtype, data.shape)
 
 

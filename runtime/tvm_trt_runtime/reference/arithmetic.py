@@ -1,8 +1,9 @@
 """The ONNX form of the primitives that compute."""
 
-from ..dtypes import FLOATS
+from ..dtypes import INTS
 from ..subgraph import Tensor
 from ..subgraph import primitives as p
+from . import integers
 from .writer import OnnxWriter, carrier, converter
 
 
@@ -13,6 +14,8 @@ def cast(w: OnnxWriter, op: p.Cast, data: Tensor) -> str:
 
 @converter(p.Unary)
 def unary(w: OnnxWriter, op: p.Unary, data: Tensor) -> str:
+    if op.kind == "sign" and data.dtype in INTS:
+        return integers.sign(w, data)
     irregular = {"recip": "Reciprocal", "isinf": "IsInf", "isnan": "IsNaN"}
     return w.add(irregular.get(op.kind, op.kind.capitalize()), data)
 
@@ -40,11 +43,11 @@ def activation(w: OnnxWriter, op: p.Activation, data: Tensor) -> str:
 
 @converter(p.Binary)
 def binary(w: OnnxWriter, op: p.Binary, left: Tensor, right: Tensor) -> str:
-    if op.kind != "floor_div":
-        return w.add(op.kind.capitalize(), left, right)
-    if left.dtype in FLOATS:
+    if left.dtype in INTS and op.kind in integers.BINARY:
+        return integers.BINARY[op.kind](w, left, right)
+    if op.kind == "floor_div":
         return w.add("Floor", w.add("Div", left, right))
-    return w.add("Div", w.add("Sub", left, w.add("Mod", left, right)), right)
+    return w.add(op.kind.capitalize(), left, right)
 
 
 @converter(p.Select)
@@ -56,6 +59,8 @@ def select(w: OnnxWriter, op: p.Select, condition: Tensor, *choices: Tensor) -> 
 
 @converter(p.Reduce)
 def reduce(w: OnnxWriter, op: p.Reduce, data: Tensor) -> str:
+    if data.dtype in INTS:
+        return integers.reduce(w, op, data)
     kind = f"Reduce{op.kind.capitalize()}"
     return w.add(kind, data, w.constant(op.axes), keepdims=int(op.keep_dims))
 

@@ -58,7 +58,8 @@ class Primitive:
 class Cast(Primitive, name="cast"):
     """Floats become integers by truncation; anything but zero becomes true.
 
-    A value that becomes int8 or uint8 is in that type's range. Neither is cast from a weight.
+    A value that becomes int8 or uint8 is in that type's range. Neither is cast from a weight,
+    and uint8 is cast only from an input of the subgraph or to an output.
     """
 
     operands = {"data": COMPUTABLE | BYTES}

@@ -19,7 +19,6 @@ def unary(graph: GraphBuilder, call: Call) -> Value:
     return _UNARY[call.op](graph, call.tensor(0))
 
 
-@rule("add", "subtract", limits="booleans")
 @rule(*_BINARY)
 def binary(graph: GraphBuilder, call: Call) -> Value:
     """An operand may be a plain number or size. Relax mixes no dtypes but bool, which yields."""

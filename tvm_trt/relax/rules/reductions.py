@@ -8,8 +8,7 @@ from ...lowering import Call, GraphBuilder, Value, losses, reductions
 from .table import rule
 
 
-@rule("sum", "mean", limits="booleans")
-@rule("prod", "max", "min")
+@rule("sum", "mean", "prod", "max", "min")
 def reduce(graph: GraphBuilder, call: Call) -> Value:
     data = call.tensor(0)
     axes = reductions.sorted_axes(data, call.attrs.axis)
@@ -29,7 +28,7 @@ def collapse_sum(graph: GraphBuilder, call: Call) -> Value:
     return reductions.collapse_sum(graph, call.tensor(0), call.shape)
 
 
-@rule("cumsum", limits="a boolean result")
+@rule("cumsum")
 @rule("cumprod", limits="a dynamic axis")
 def cumulative(graph: GraphBuilder, call: Call) -> Value:
     axis, exclusive = call.attrs.axis, call.attrs.exclusive
