@@ -8,8 +8,8 @@ from tvm_trt_runtime.subgraph import primitives as p
 from . import sizes
 from .builder import GraphBuilder, normalize_axis
 from .constants import known_array
-from .creation import progression
-from .gather import from_the_end, indexed_extents, offsets, pick_elements, pick_nd
+from .creation import positions, progression
+from .gather import coordinates, from_the_end, indexed_extents, offsets, pick_elements, pick_nd
 from .rearrange import along
 from .slicing import Span, take_spans
 from .values import Unsupported, Value
@@ -37,7 +37,7 @@ def scatter_elements(
     if reduction != "update":
         present = pick_elements(graph, data, indices, axis)
         updates = graph.binary(_REDUCTIONS[reduction][0], present, updates)
-    return _overwrite(graph, p.Scatter("elements", axis), data, indices, updates)
+    return _overwrite_elements(graph, data, indices, updates, axis)
 
 
 def scatter_nd(
@@ -62,6 +62,18 @@ def scatter_nd(
 
 def _same_count(updates: Value, shape: sizes.Shape) -> bool:
     return sizes.product(updates.shape) == sizes.product(shape)
+
+
+def _overwrite_elements(
+    graph: GraphBuilder, data: Value, indices: Value, updates: Value, axis: int
+) -> Value:
+    spare = data.shape[axis] - indices.shape[axis]
+    if isinstance(spare, int) and spare >= 0:
+        return _overwrite(graph, p.Scatter("elements", axis), data, indices, updates)
+    # That mode of TensorRT's refuses more indices than the axis has elements.
+    places = [positions(graph, size, each, data.rank) for each, size in enumerate(indices.shape)]
+    places[axis] = indices
+    return _overwrite(graph, p.Scatter("nd"), data, coordinates(graph, places), updates)
 
 
 def _overwrite(
@@ -118,5 +130,4 @@ def set_spans(graph: GraphBuilder, data: Value, updates: Value, spans: dict[int,
         tail = graph.slice_axis(data, axis, end, data.shape[axis] - end)
         return graph.concat([head, updates, tail], axis)
     indices = along(graph, progression(graph, start, step, length, "int64"), axis, data.rank)
-    op = p.Scatter("elements", axis)
-    return _overwrite(graph, op, data, graph.broadcast_to(indices, shape), updates)
+    return _overwrite_elements(graph, data, graph.broadcast_to(indices, shape), updates, axis)

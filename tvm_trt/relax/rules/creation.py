@@ -24,7 +24,7 @@ def _fill(call: Call) -> creation.Scalar:
     return call.tensor(1) if call.op.startswith("full") else int(call.op.startswith("ones"))
 
 
-@rule("arange", limits="fractional bounds beside dynamic ones")
+@rule("arange", limits="a negative integer step; fractional bounds beside dynamic ones")
 def arange(graph: GraphBuilder, call: Call) -> Value:
     _require_readable(call)
     start, stop, step = call.args
@@ -32,6 +32,8 @@ def arange(graph: GraphBuilder, call: Call) -> Value:
         # TVM leaves these to NumPy, whose length and rounding are those of float64.
         dtype = "float32" if call.dtype == "bfloat16" else call.dtype
         return graph.constant(np.arange(start, stop, step, dtype=dtype), call.dtype)
+    if isinstance(step, int) and step < 0:
+        raise Unsupported("TVM declares a wrong length for a range with a negative step")
     return creation.arange(graph, start, stop, step, call.dtype)
 
 

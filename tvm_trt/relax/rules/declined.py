@@ -26,7 +26,6 @@ decline(
     "grad.start_checkpoint",
     "grad.end_checkpoint",
     "builtin.stop_lift_params",
-    "wrap_param",
     reason=reasons.MARKS_FOR_A_PASS,
 )
 decline(

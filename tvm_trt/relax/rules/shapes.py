@@ -69,9 +69,12 @@ def tile(graph: GraphBuilder, call: Call) -> Value:
     return rearrange.tile(graph, call.tensor(0), call.attrs.repeats)
 
 
-@rule("meshgrid")
+@rule("meshgrid", limits="indexing xy with the first two vectors of different lengths")
 def meshgrid(graph: GraphBuilder, call: Call) -> list[Value]:
-    return rearrange.meshgrid(graph, call.tensors(0), call.attrs.indexing)
+    vectors = call.tensors(0)
+    if call.attrs.indexing == "xy" and len({vector.shape for vector in vectors[:2]}) > 1:
+        raise Unsupported("TVM declares the shape of indexing ij for indexing xy")
+    return rearrange.meshgrid(graph, vectors, call.attrs.indexing)
 
 
 @rule("nn.pixel_shuffle")
