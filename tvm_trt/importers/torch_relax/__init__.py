@@ -1,0 +1,24 @@
+"""Imports `torch.export` programs into Relax."""
+
+import warnings
+from typing import Any
+
+from tvm_trt_runtime.errors import ModelError, TvmTrtError
+
+from ...options import Options
+from .importer import Importer
+
+__all__ = ["import_exported_program"]
+
+
+def import_exported_program(program: Any, options: Options) -> Any:
+    """An IRModule whose weights are constants. `program` is left as it is."""
+    try:
+        with warnings.catch_warnings():
+            # PyTorch warns of its own use of deprecated parts of itself.
+            warnings.simplefilter("ignore")
+            return Importer(program).convert(options)
+    except TvmTrtError:
+        raise
+    except Exception as error:  # Neither PyTorch's errors nor TVM's share a base class.
+        raise ModelError(f"cannot import the program: {str(error).strip()}") from error

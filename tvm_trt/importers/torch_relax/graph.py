@@ -1,0 +1,102 @@
+"""Prepares and reads the FX graph of a program."""
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+
+from tvm_trt_runtime.errors import ModelError
+
+from . import indexing, layers, movement, pointwise, reductions, spatial  # noqa: F401
+from .site import CONVERTERS
+
+ASSERTIONS = ("_assert_async.default", "_assert_async.msg", "_assert_scalar.default")
+_BUILT_IN = ("aten", "prims")
+# The ops that PyTorch would decompose, and that our converters do better.
+_KEPT_WHOLE = {
+    *("linear", "matmul", "layer_norm", "scaled_dot_product_attention", "silu", "pad"),
+    *("masked_fill", "masked_select"),
+    *(f"upsample_{method}2d.vec" for method in ("nearest", "bilinear", "bicubic")),
+    *(f"{pool}_pool{count}d" for pool in ("max", "avg", "adaptive_avg") for count in (1, 2, 3)),
+}
+
+
+def op_name(target: Any) -> str:
+    """As in "add.Tensor". An op of a library other than PyTorch's own has that in front."""
+    if isinstance(target, torch._ops.OpOverload) and target.namespace not in _BUILT_IN:
+        return str(target)
+    return str(target.__name__)
+
+
+def find_converter(target: Any) -> Callable[..., Any] | None:
+    if not isinstance(target, torch._ops.OpOverload):
+        # Python's operators and PyTorch's functions of floats, as in `x.shape[0] ** -0.5`.
+        return CONVERTERS.get(target.__name__.removeprefix("_").removeprefix("sym_"))
+    if target.namespace not in _BUILT_IN or any(each.is_out for each in target._schema.arguments):
+        return None
+    return CONVERTERS.get(target.__name__) or CONVERTERS.get(target.overloadpacket.__name__)
+
+
+def functionalized(program: Any) -> Any:
+    """A copy in which no op works in place, and all are core ATen ops or have a converter."""
+    table = torch.export.default_decompositions()
+    for target in [each for each in table.keys() if _is_kept(each)]:  # noqa: SIM118
+        del table[target]
+    try:
+        return program.run_decompositions(table)
+    except Exception as error:  # PyTorch's errors share no base class.
+        raise ModelError(f"PyTorch cannot decompose the program: {str(error).strip()}") from error
+
+
+def _is_kept(target: Any) -> bool:
+    if not isinstance(target, torch._ops.OpOverload) or target._schema.is_mutable:
+        return False
+    return target.__name__ in _KEPT_WHOLE or target.overloadpacket.__name__ in _KEPT_WHOLE
+
+
+def arguments_of(node: Any) -> list[Any]:
+    """In the order of the op's schema, with its defaults."""
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return list(node.args)
+    rest = node.target._schema.arguments[len(node.args) :]
+    return [*node.args, *(node.kwargs.get(each.name, each.default_value) for each in rest)]
+
+
+def is_size_node(node: Any) -> bool:
+    """Whether PyTorch's own formula gives the node's value, whatever its op and operands."""
+    is_size = isinstance(node.meta.get("val"), int | torch.SymInt | torch.SymBool)
+    return is_size and not defines_sizes(node)
+
+
+def defines_sizes(node: Any) -> bool:
+    return bool(node.meta.get("unbacked_bindings"))
+
+
+def needed_nodes(graph: Any, results: Iterable[Any]) -> list[Any]:
+    """In order: what the results, the assertions and the sizes that depend on data need."""
+    needed = {result for result in results if isinstance(result, torch.fx.Node)}
+    for node in reversed(graph.nodes):
+        if node.op == "call_function" and (
+            op_name(node.target) in ASSERTIONS or defines_sizes(node)
+        ):
+            needed.add(node)
+        if node in needed and not is_size_node(node):
+            needed.update(node.all_input_nodes)
+    return [node for node in graph.nodes if node in needed]
+
+
+def used_results(node: Any) -> set[int]:
+    return {user.args[1] for user in node.users if user.target is operator.getitem and user.users}
+
+
+def node_name(node: Any, originals: dict[str, Any]) -> str:
+    """The path of the module, and the name that the node had in the user's program."""
+    sources, name = list(node.meta.get("from_node") or ()), node.name
+    for source in sources:
+        if source.name in originals and source.target == str(originals[source.name].target):
+            name = source.name
+            break
+        sources += source.from_node
+    path = next(reversed((node.meta.get("nn_module_stack") or {}).values()), ("",))[0]
+    return f"{path}/{name}" if path else str(name)

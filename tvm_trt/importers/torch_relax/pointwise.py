@@ -1,0 +1,216 @@
+"""Elementwise ops. PyTorch's promotion is in the dtype that it recorded for each result."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from tvm.relax import op
+
+from .site import CONVERTERS, Site, converter, dtype_name, dtype_of, is_size, is_tensor, rank_of
+
+_UNARY = {
+    **{
+        name: getattr(op, name)
+        for names in (
+            ("abs", "sign", "sqrt", "rsqrt", "exp", "log", "erf", "sigmoid"),
+            ("sin", "cos", "tan", "asin", "acos", "atan"),
+            ("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+        )
+        for name in names
+    },
+    "neg": op.negative,
+    "relu": op.nn.relu,
+    "silu": op.nn.silu,
+    "logical_not": op.logical_not,
+}
+# Each op, and its form for booleans.
+_BINARY = {
+    "maximum": (op.maximum, op.logical_or),
+    "minimum": (op.minimum, op.logical_and),
+    "mul": (op.multiply, op.logical_and),
+    "bitwise_and": (op.bitwise_and, op.logical_and),
+    "bitwise_or": (op.bitwise_or, op.logical_or),
+    "bitwise_xor": (op.bitwise_xor, op.logical_xor),
+    "logical_and": (None, op.logical_and),
+    "logical_or": (None, op.logical_or),
+    "logical_xor": (None, op.logical_xor),
+    "bitwise_left_shift": (op.left_shift, None),
+    "bitwise_right_shift": (op.right_shift, None),
+    "__lshift__": (op.left_shift, None),
+    "__rshift__": (op.right_shift, None),
+    "remainder": (op.floor_mod, None),
+    "fmod": (op.mod, None),
+    "atan2": (op.atan2, None),
+}
+_COMPARISONS = {
+    "eq": op.equal,
+    "ne": op.not_equal,
+    "lt": op.less,
+    "le": op.less_equal,
+    "gt": op.greater,
+    "ge": op.greater_equal,
+}
+
+
+def _unary(function: Callable[..., Any], at: Site, x: Any) -> Any:
+    return function(at.tensor(x))
+
+
+def _rounding(function: Callable[..., Any], at: Site, x: Any) -> Any:
+    return function(x) if "float" in at.dtype else x
+
+
+def _float_test(function: Callable[..., Any], at: Site, x: Any) -> Any:
+    return function(x) if "float" in dtype_of(x) else op.zeros(at.shape, "bool")
+
+
+def _binary(forms: tuple[Any, Any], at: Site, left: Any, right: Any) -> Any:
+    return forms[at.dtype == "bool"](*_operands(at, left, right))
+
+
+def _compare(function: Callable[..., Any], at: Site, left: Any, right: Any) -> Any:
+    common = torch.result_type(_stand_in(left), _stand_in(right))
+    dtype = "int32" if common == torch.bool else dtype_name(common)
+    return function(at.tensor(left, dtype), at.tensor(right, dtype))
+
+
+for _convert, _table in (
+    (_unary, _UNARY),
+    (_rounding, {"ceil": op.ceil, "floor": op.floor, "trunc": op.trunc, "round.default": op.round}),
+    (_float_test, {"isnan": op.isnan, "isinf": op.isinf}),
+    (_binary, _BINARY),
+    (_compare, _COMPARISONS),
+):
+    CONVERTERS.update({name: functools.partial(_convert, how) for name, how in _table.items()})
+
+
+def _stand_in(operand: Any) -> Any:
+    """Something that PyTorch promotes as it does the operand."""
+    if is_tensor(operand):
+        return torch.empty([1][: rank_of(operand)], dtype=getattr(torch, dtype_of(operand)))
+    return operand if isinstance(operand, bool | int | float) else 0
+
+
+def _operands(at: Site, *operands: Any) -> list[Any]:
+    """In the result's dtype, unless a number does not fit float16: PyTorch keeps it wider."""
+    half = torch.finfo(torch.float16)
+    numbers = [abs(each) for each in operands if isinstance(each, int | float)]
+    is_lost = any(0 < each < half.tiny or half.max < each < math.inf for each in numbers)
+    dtype = "float32" if at.dtype == "float16" and is_lost else at.dtype
+    return [at.tensor(each, dtype) for each in operands]
+
+
+def scaled(at: Site, x: Any, factor: Any) -> Any:
+    is_one = isinstance(factor, int | float) and factor == 1
+    return x if is_one else at.emit(op.multiply(*_operands(at, x, factor)))
+
+
+@converter("add")
+def add(at: Site, left: Any, right: Any, alpha: Any = 1) -> Any:
+    return _binary((op.add, op.logical_or), at, left, scaled(at, right, alpha))
+
+
+@converter("sub")
+def subtract(at: Site, left: Any, right: Any, alpha: Any = 1) -> Any:
+    return op.subtract(*_operands(at, left, scaled(at, right, alpha)))
+
+
+@converter("div", "truediv")
+def divide(at: Site, left: Any, right: Any, rounding: str | None = None) -> Any:
+    operands = _operands(at, left, right)
+    if rounding == "floor":
+        return op.floor_divide(*operands)
+    quotient = op.divide(*operands)
+    return op.trunc(quotient) if rounding and "float" in at.dtype else quotient
+
+
+@converter("pow")
+def power(at: Site, base: Any, exponent: Any) -> Any:
+    base = at.tensor(base)
+    is_small = isinstance(exponent, int | float) and exponent in (1, 2, 3)
+    if is_small or (isinstance(exponent, int) and exponent > 0 and "int" in at.dtype):
+        return functools.reduce(op.multiply, [base] * int(exponent))
+    return op.ones_like(base) if is_size(exponent, 0) else op.power(base, at.tensor(exponent))
+
+
+@converter("reciprocal")
+def reciprocal(at: Site, x: Any) -> Any:
+    return divide(at, 1, x)
+
+
+@converter("bitwise_not")
+def bitwise_not(at: Site, x: Any) -> Any:
+    return op.logical_not(x) if at.dtype == "bool" else op.bitwise_not(x)
+
+
+@converter("log2")
+def log2(at: Site, x: Any) -> Any:
+    return scaled(at, op.log(at.tensor(x)), 1 / math.log(2))
+
+
+@converter("log10")
+def log10(at: Site, x: Any) -> Any:
+    return scaled(at, op.log(at.tensor(x)), 1 / math.log(10))
+
+
+@converter("exp2")
+def exp2(at: Site, x: Any) -> Any:
+    return power(at, 2.0, x)
+
+
+@converter("log1p")
+def log1p(at: Site, x: Any) -> Any:
+    x = at.tensor(x)
+    return _precise_near_zero(at, x, op.log(op.add(x, at.tensor(1))), -1 / 2, 1 / 3)
+
+
+@converter("expm1")
+def expm1(at: Site, x: Any) -> Any:
+    x = at.tensor(x)
+    return _precise_near_zero(at, x, op.subtract(op.exp(x), at.tensor(1)), 1 / 2, 1 / 6)
+
+
+def _precise_near_zero(at: Site, x: Any, plain: Any, second: float, third: float) -> Any:
+    """`plain` loses the digits of a small `x`, so there the start of its series stands in."""
+    series = at.tensor(third)
+    for coefficient in (second, 1):
+        series = op.add(op.multiply(series, x), at.tensor(coefficient))
+    limit = at.tensor(torch.finfo(getattr(torch, at.dtype)).eps ** 0.25)
+    return op.where(op.less(op.abs(x), limit), op.multiply(series, x), plain)
+
+
+@converter("clamp", "hardtanh")
+def clamp(at: Site, x: Any, low: Any, high: Any) -> Any:
+    x = at.tensor(x)
+    if "float" in at.dtype and all(isinstance(each, int | float) for each in (low, high)):
+        return op.clip(x, float(min(low, high)), float(high))
+    x = x if low is None else op.maximum(x, at.tensor(low))
+    return x if high is None else op.minimum(x, at.tensor(high))
+
+
+@converter("gelu")
+def gelu(at: Site, x: Any, approximate: str) -> Any:
+    return op.nn.gelu_tanh(x) if approximate == "tanh" else op.nn.gelu(x)
+
+
+@converter("leaky_relu")
+def leaky_relu(at: Site, x: Any, slope: float) -> Any:
+    return op.nn.leakyrelu(x, float(slope))
+
+
+@converter("elu")
+def elu(at: Site, x: Any, alpha: float, scale: float, input_scale: float) -> Any:
+    below = scaled(at, expm1(at, scaled(at, x, input_scale)), alpha)
+    return scaled(at, op.where(op.greater(x, at.tensor(0)), x, below), scale)
+
+
+@converter("where.self")
+def where(at: Site, condition: Any, if_true: Any, if_false: Any) -> Any:
+    return op.where(at.tensor(condition, "bool"), at.tensor(if_true), at.tensor(if_false))
+
+
+@converter("masked_fill")
+def masked_fill(at: Site, x: Any, mask: Any, value: Any) -> Any:
+    return where(at, mask, value, x)

@@ -1,0 +1,147 @@
+"""Convolution, pooling and resizing."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tvm.relax import op
+
+from .layers import per_channel
+from .site import CONVERTERS, Site, converter, is_size, rank_of, shape_of
+from .symbols import Refused
+
+
+def _each_axis(values: Sequence[int], count: int) -> list[int]:
+    """One value stands for all axes."""
+    return list(values) * (count // len(values))
+
+
+@converter("convolution")
+def convolution(at: Site, x: Any, weight: Any, bias: Any, *arguments: Any) -> Any:
+    strides, padding, dilation, is_transposed, output_padding, groups = arguments
+    count = rank_of(weight) - 2
+    settings = {"strides": strides, "padding": padding, "dilation": dilation}
+    if is_transposed:
+        settings["output_padding"] = output_padding
+    function = getattr(op.nn, f"conv{count}d{'_transpose' if is_transposed else ''}")
+    settings = {name: _each_axis(values, count) for name, values in settings.items()}
+    result = function(at.tensor(x), at.tensor(weight), groups=groups, **settings)
+    return result if bias is None else op.add(result, per_channel(at, bias))
+
+
+def _pool(at: Site, name: str, count: int, x: Any, **settings: Any) -> Any:
+    is_batched = rank_of(x) == count + 2
+    x = x if is_batched else at.reshape(x, [1, *shape_of(x)])
+    result = at.emit(getattr(op.nn, f"{name}{count}d")(x, **settings))
+    return result if is_batched else op.squeeze(result, [0])
+
+
+def _window(count: int, size: Any, strides: Any, padding: Any, ceil_mode: bool) -> dict[str, Any]:
+    lists = {"pool_size": size, "strides": strides or size, "padding": padding}
+    return {"ceil_mode": ceil_mode, **{key: _each_axis(each, count) for key, each in lists.items()}}
+
+
+def _max_pool(count: int, at: Site, x: Any, *arguments: Any) -> Any:
+    size, strides, padding, dilation, ceil_mode = arguments
+    window = _window(count, size, strides, padding, ceil_mode)
+    result = _pool(at, "max_pool", count, x, dilation=_each_axis(dilation, count), **window)
+    return [result, None] if len(at.examples) == 2 else result
+
+
+def _average_pool(count: int, at: Site, x: Any, *arguments: Any) -> Any:
+    size, strides, padding, ceil_mode, counts_padding, *divisor = arguments
+    if any(divisor):
+        raise Refused("divisor_override is not supported")
+    window = _window(count, size, strides, padding, ceil_mode)
+    return _pool(at, "avg_pool", count, x, count_include_pad=counts_padding, **window)
+
+
+def _adaptive_average_pool(count: int, at: Site, x: Any, _size: Any) -> Any:
+    sizes = at.shape[-count:]
+    if all(is_size(size, 1) for size in sizes):
+        return op.mean(x, list(range(rank_of(x) - count, rank_of(x))), keepdims=True)
+    return _pool(at, "adaptive_avg_pool", count, x, output_size=sizes)
+
+
+_POOLS: dict[str, Callable[..., Any]] = {
+    "max_pool{}d": _max_pool,
+    "max_pool{}d_with_indices": _max_pool,
+    "avg_pool{}d": _average_pool,
+    "adaptive_avg_pool{}d": _adaptive_average_pool,
+    "_adaptive_avg_pool{}d": _adaptive_average_pool,
+}
+CONVERTERS.update(
+    (name.format(count), functools.partial(convert, count))
+    for name, convert in _POOLS.items()
+    for count in (1, 2, 3)
+)
+
+
+@converter("grid_sampler_2d")
+def grid_sample(at: Site, x: Any, grid: Any, method: int, padding: int, aligns: bool) -> Any:
+    return op.image.grid_sample(
+        x,
+        at.permute(grid, [0, 3, 1, 2]),
+        ("bilinear", "nearest", "bicubic")[method],
+        "NCHW",
+        ("zeros", "border", "reflection")[padding],
+        aligns,
+    )
+
+
+def _maps_by_sizes(at: Site, x: Any, scales: Sequence[float] | None) -> bool:
+    """PyTorch places samples by the scales, and Relax by the sizes, which it rounded down."""
+    return all(
+        (size * scale if isinstance(size, int) else float(scale)).is_integer()
+        for size, scale in zip(shape_of(x)[2:], scales or (), strict=False)
+    )
+
+
+@converter("upsample_nearest2d.vec")
+def nearest(at: Site, x: Any, _size: Any, scales: Sequence[float] | None) -> Any:
+    if scales is None or _maps_by_sizes(at, x, scales):
+        return op.image.resize2d(
+            x, at.shape[2:], None, "NCHW", "nearest_neighbor", "asymmetric", "floor"
+        )
+    for axis, scale in enumerate(scales, 2):
+        x = _samples(at, x, axis, _sources(at, axis, scale, 0))
+    return x
+
+
+@converter("upsample_bilinear2d.vec")
+def bilinear(at: Site, x: Any, _size: Any, aligns: bool, scales: Sequence[float] | None) -> Any:
+    if scales is None or aligns or _maps_by_sizes(at, x, scales):
+        return _interpolate(at, x, "linear", aligns)
+    for axis, scale in enumerate(scales, 2):
+        sources = _sources(at, axis, scale, 0.5)
+        below = _samples(at, x, axis, sources)
+        above = _samples(at, x, axis, op.add(sources, at.tensor(1, "float32")))
+        fraction = at.tensor(op.subtract(sources, op.floor(sources)))
+        fraction = at.reshape(fraction, [at.shape[axis]] + [1] * (3 - axis))
+        x = at.emit(op.add(below, op.multiply(op.subtract(above, below), fraction)))
+    return x
+
+
+@converter("upsample_bicubic2d.vec")
+def bicubic(at: Site, x: Any, _size: Any, aligns: bool, scales: Sequence[float] | None) -> Any:
+    if not (aligns or _maps_by_sizes(at, x, scales)):
+        raise Refused("a scale gives a fractional size: pass the size instead")
+    return _interpolate(at, x, "cubic", aligns)
+
+
+def _interpolate(at: Site, x: Any, method: str, aligns: bool) -> Any:
+    mode = "align_corners" if aligns else "half_pixel"
+    return op.image.resize2d(x, at.shape[2:], None, "NCHW", method, mode, cubic_alpha=-0.75)
+
+
+def _sources(at: Site, axis: int, scale: float, centre: float) -> Any:
+    """Where each element of the result lies in the operand."""
+    targets, shift, step, zero = (
+        at.tensor(each, "float32") for each in (at.arange(at.shape[axis]), centre, 1 / scale, 0)
+    )
+    return at.emit(op.maximum(op.subtract(op.multiply(op.add(targets, shift), step), shift), zero))
+
+
+def _samples(at: Site, x: Any, axis: int, sources: Any) -> Any:
+    last = at.tensor(shape_of(x)[axis] - 1, "int64")
+    return at.emit(op.take(x, op.minimum(at.tensor(sources, "int64"), last), axis))
