@@ -2,6 +2,7 @@
 
 import math
 
+import ml_dtypes
 import numpy as np
 
 from tvm_trt_runtime.dtypes import FLOATS, to_numpy
@@ -50,6 +51,16 @@ def clip(graph: GraphBuilder, data: Value, low: Dim | float, high: Dim | float) 
     return data
 
 
+def finite_range(dtype: str) -> tuple[float, float]:
+    """The lowest and the highest finite value of a dtype."""
+    if dtype == "bool":
+        return 0, 1
+    if "int" in dtype:
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    largest = float(ml_dtypes.finfo(to_numpy(dtype)).max)  # type: ignore[no-untyped-call]
+    return -largest, largest
+
+
 def _limit_in(dtype: str, limit: Dim | float) -> Dim | float:
     """The nearest value that `dtype` has: a float for floats, and else an int."""
     if isinstance(limit, Size):
@@ -59,9 +70,8 @@ def _limit_in(dtype: str, limit: Dim | float) -> Dim | float:
     if dtype in FLOATS:
         with np.errstate(over="ignore"):
             return float(np.array(float(limit)).astype(to_numpy(dtype)))
-    if "int" not in dtype:
-        raise Unsupported(f"TensorRT cannot clip {dtype}")
-    return int(min(max(limit, np.iinfo(dtype).min), np.iinfo(dtype).max))
+    lowest, highest = finite_range(dtype)
+    return int(min(max(limit, lowest), highest))
 
 
 def softmax(graph: GraphBuilder, data: Value, axis: int) -> Value:

@@ -98,8 +98,8 @@ class GraphBuilder:
         if data.dtype == "uint8" and data.producer:
             # TensorRT has uint8 only as an input or output, so this starts from what was narrowed.
             return self.emit(p.Cast(dtype), data.producer.inputs, dtype, data.shape)
-        # TensorRT takes an 8-bit weight only in order to dequantize it.
-        if data.weight and (_is_small(data) or data.dtype in dtypes.BYTES):
+        # TensorRT takes an 8-bit weight only in order to dequantize it, and float64 not at all.
+        if data.weight and (_is_small(data) or data.dtype not in dtypes.COMPUTABLE):
             with np.errstate(over="ignore", invalid="ignore"):
                 converted = data.weight.data.astype(dtypes.to_numpy(dtype))
             return derived_weight(data, converted, f"cast {dtype}")

@@ -1,12 +1,11 @@
 """Quantize and dequantize: TensorRT's own layers where they fit, and else exact arithmetic."""
 
-import ml_dtypes
 import numpy as np
 
-from tvm_trt_runtime.dtypes import BYTES, FLOATS, QUANTIZED, to_numpy
+from tvm_trt_runtime.dtypes import BYTES, FLOATS, QUANTIZED
 from tvm_trt_runtime.subgraph import primitives as p
 
-from .activations import along_axis, clip
+from .activations import along_axis, clip, finite_range
 from .builder import GraphBuilder, normalize_axis
 from .constants import fold, known_array
 from .unary import round_half_away
@@ -70,8 +69,7 @@ def dequantize(
         result = graph.binary("mul", steps, along_axis(graph, scale, data, axis))
     if dtype == "float32":
         return result
-    largest = float(ml_dtypes.finfo(to_numpy(dtype)).max)
-    return graph.cast(clip(graph, result, -largest, largest), dtype)
+    return graph.cast(clip(graph, result, *finite_range(dtype)), dtype)
 
 
 def _is_symmetric(scale: Value, zero_point: Value) -> bool:

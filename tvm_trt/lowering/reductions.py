@@ -3,13 +3,11 @@
 import math
 from collections.abc import Sequence
 
-import ml_dtypes
-import numpy as np
-
-from tvm_trt_runtime.dtypes import FLOATS, to_numpy
+from tvm_trt_runtime.dtypes import FLOATS
 from tvm_trt_runtime.subgraph import primitives as p
 
 from . import sizes
+from .activations import finite_range
 from .broadcast import with_rank
 from .builder import GraphBuilder, normalize_axis
 from .pad import pad
@@ -65,11 +63,19 @@ def collapse_sum(graph: GraphBuilder, data: Value, shape: Shape) -> Value:
     """Undoes a broadcast from `shape`, by adding up."""
     if len(shape) > data.rank:
         raise Unsupported("the target has more axes than the data")
-    pairs = list(zip(data.shape, with_rank(shape, data.rank), strict=True))
-    if any(target not in (1, size) for size, target in pairs):
-        raise Unsupported("which axes collapse is known only at run time")
-    axes = [axis for axis, (size, target) in enumerate(pairs) if size != target]
-    return graph.reshape(reduce(graph, "sum", data, axes, True), shape)
+    for axis, (size, target) in enumerate(
+        zip(data.shape, with_rank(shape, data.rank), strict=True)
+    ):
+        if size == target:
+            continue
+        total = reduce(graph, "sum", data, [axis], True)
+        if target == 1:
+            data = total
+        else:
+            # Only the sizes at run time tell whether the data or its total is wanted.
+            start = sizes.choose(sizes.is_equal(size, target), 0, size)
+            data = graph.slice_axis(graph.concat([data, total], axis), axis, start, target)
+    return graph.reshape(data, shape)
 
 
 def cumulative(
@@ -120,8 +126,5 @@ def _of_nothing(kind: p.ReduceKind, dtype: str) -> float:
         if dtype not in FLOATS:
             raise Unsupported("the mean of no integers is not defined")
         return math.nan
-    if dtype == "bool":
-        return kind == "min"
-    limits = np.iinfo(dtype) if "int" in dtype else ml_dtypes.finfo(to_numpy(dtype))
-    extreme: float = limits.max if kind == "min" else limits.min
-    return extreme
+    lowest, highest = finite_range(dtype)
+    return highest if kind == "min" else lowest

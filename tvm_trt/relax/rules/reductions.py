@@ -23,7 +23,7 @@ def variance(graph: GraphBuilder, call: Call) -> Value:
     return graph.unary("sqrt", result) if call.op == "std" else result
 
 
-@rule("collapse_sum_like", "collapse_sum_to", limits="a dynamic size that may or may not collapse")
+@rule("collapse_sum_like", "collapse_sum_to")
 def collapse_sum(graph: GraphBuilder, call: Call) -> Value:
     return reductions.collapse_sum(graph, call.tensor(0), call.shape)
 

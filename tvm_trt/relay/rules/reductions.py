@@ -40,7 +40,7 @@ def arg_extreme(graph: GraphBuilder, call: Call) -> Value:
     return graph.cast(position, call.dtype)
 
 
-@rule("collapse_sum_like", "collapse_sum_to", limits="a dynamic size that may or may not collapse")
+@rule("collapse_sum_like", "collapse_sum_to", limits="booleans")
 def collapse_sum(graph: GraphBuilder, call: Call) -> Value:
     refuse_boolean_sum(call)
     shape = call.tensor(1).shape if call.op == "collapse_sum_like" else call.shape
