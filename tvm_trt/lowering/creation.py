@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from tvm_trt_runtime.dtypes import BYTES
+
 from . import sizes
 from .builder import GraphBuilder
 from .rearrange import along
@@ -28,7 +30,8 @@ def scalar(graph: GraphBuilder, number: Scalar | None, dtype: str) -> Value:
 
 def full(graph: GraphBuilder, shape: Shape, fill: Scalar, dtype: str) -> Value:
     value = scalar(graph, fill, dtype)
-    if value.weight and not value.weight.source and _is_small(shape):
+    # TensorRT takes no 8-bit constant, and a broadcast widens it.
+    if value.weight and not value.weight.source and _is_small(shape) and dtype not in BYTES:
         return graph.constant(np.full(np.array(shape, int), value.weight.data), dtype)
     return graph.broadcast_to(value, shape)
 

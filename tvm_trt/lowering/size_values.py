@@ -116,6 +116,10 @@ class _Replay:
             case p.Gather("axis", axis):
                 indices = self._fixed(tuple(rest[0].reshape(-1)))
                 return first.take(np.array(indices, int), axis, mode="clip")
+            case p.Scatter("elements") if value.rank == 1:
+                changed = first.copy()
+                changed[self._fixed(tuple(rest[0]))] = rest[1]
+                return changed
             case p.Slice(steps):
                 ranges = zip(self._fixed(tuple(rest[0])), steps, shape, strict=True)
                 return first[np.ix_(*(start + step * np.arange(n) for start, step, n in ranges))]

@@ -127,6 +127,7 @@ def any_dtype(x):
         op.tile(x, [2, 1]),
         op.take(x, const([2, 0]), 1),
         op.triu(x),
+        op.ones_like(x),
         op.scatter_nd(x, const([[1]]), op.strided_slice(x, [0], [0], [1])),
         op.nn.pad(x, [1, 0, 0, 2], pad_value=1.0),
     ]
@@ -134,7 +135,12 @@ def any_dtype(x):
 
 def numpy_any_dtype(x):
     moved = [x.T, x[::-1], np.concatenate([x, x]), np.tile(x, [2, 1]), x[:, [2, 0]], np.triu(x)]
-    return [*moved, assigned(x, 1, x[0]), np.pad(x, [(1, 0), (0, 2)], constant_values=1)]
+    return [
+        *moved,
+        np.ones_like(x),
+        assigned(x, 1, x[0]),
+        np.pad(x, [(1, 0), (0, 2)], constant_values=1),
+    ]
 
 
 CASES = [

@@ -120,12 +120,19 @@ def slices_from_sizes(x, table):
         relay.strided_slice(table, const([0, 0]), ends, const([1, 2])),
         relay.strided_slice(table, relay.negative(ends), const([END, END]), const([1, 1])),
         relay.strided_slice(table, computed([1, 2]), ends, const([1, 1]), slice_mode="size"),
+        # The form that Relay's importer gives to ONNX's Slice.
+        relay.strided_slice(
+            table,
+            const([0, 0]),
+            relay.scatter_elements(relay.shape_of(table, "int64"), const([1]), size(x, 0)),
+            const([1, 1]),
+        ),
     ]
 
 
 def numpy_slices_from_sizes(x, table):
     n, m, _ = x.shape
-    return [table[:n, :m:2], table[-n:, -m:], table[1 : 1 + n, 2 : 2 + m]]
+    return [table[:n, :m:2], table[-n:, -m:], table[1 : 1 + n, 2 : 2 + m], table[:, :n]]
 
 
 CASES = [
@@ -150,9 +157,13 @@ CASES = [
     ),
     Case(
         "sizes_from_data",
-        lambda x, sizes: [relay.reshape(x, sizes), relay.tile(x, sizes)],
+        lambda x, sizes: [relay.reshape(x, sizes), relay.tile(x, sizes), relay.argwhere(x)],
         [random(3, 2), np.array([2, 3])],
-        stays={"dyn.reshape": "only at run time", "dyn.tile": "only at run time"},
+        stays={
+            "dyn.reshape": "only at run time",
+            "dyn.tile": "only at run time",
+            "argwhere": "depends on the data",
+        },
     ),
 ]
 

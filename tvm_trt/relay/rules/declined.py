@@ -62,6 +62,7 @@ decline(
     "annotation.bitpack_start",
     "annotation.compiler_begin",
     "annotation.compiler_end",
+    "annotation.with_funcid",
     reason=reasons.MARKS_FOR_A_PASS,
 )
 decline(
@@ -80,3 +81,9 @@ decline(
 )
 decline("call_lowered", "vm.invoke_tvm_op", reason=reasons.OPAQUE_CALL)
 decline("debug", reason=reasons.EFFECT)
+decline(
+    "fixed_point_multiply",
+    "fixed_point_multiply_per_axis",
+    reason="TensorRT does not reproduce its fixed-point rounding",
+)
+decline("reinterpret", reason="TensorRT cannot read the bits of one dtype as another")
