@@ -33,7 +33,7 @@ Kind = Literal["max", "average"]
 Rounding = Literal["floor", "ceil", "ceil_within_data"]
 
 MAX_LIMITS = "blocked layouts"
-AVERAGE_LIMITS = "blocked layouts or 8-bit integers"
+AVERAGE_LIMITS = "blocked layouts, or 8-bit integers"
 
 
 def sliding_pool(graph: GraphBuilder, call: Call, kind: Kind, ceil: Rounding) -> Value:
@@ -67,6 +67,9 @@ def pool(
         raise Unsupported("the padding is negative")
     extents = data.shape[2:]
     full = replace(window, pad_after=_trailing_padding(extents, size, window, rounding))
+    overhangs = zip(full.pad_after, window.pad_after, spans(size, window), strict=True)
+    if count_padding and any(amount - given >= span for amount, given, span in overhangs):
+        raise Unsupported("TVM divides by zero in a window that lies beyond the padding")
     has_layer = data.dtype in dtypes.FLOATS and max(window.dilations) == 1
     # Only for these is the meaning of TensorRT's own padding beyond doubt.
     is_small = all(

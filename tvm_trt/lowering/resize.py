@@ -77,7 +77,7 @@ def resize(graph: GraphBuilder, call: Call, target: Shape, how: Resampling) -> V
     data, layout, letters = call.tensor(0), call.attrs.layout, spatial_letters(call.op)
     axes = axes_of(letters, layout)
     extents = tuple(data.shape[axis] for axis in axes)
-    if len(target) != len(axes) or 0 in extents + target:
+    if len(target) != len(axes) or not all(extents + target):
         raise Unsupported("every resized axis needs a size, and none may be empty")
     if data.dtype == call.dtype and data.dtype in FLOATS and (op := _layer(how, extents, target)):
         data = relayout(graph, data, layout, "NC" + letters)

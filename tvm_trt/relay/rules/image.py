@@ -1,8 +1,6 @@
 """Rules for resizing and sampling images."""
 
-import math
 from collections.abc import Sequence
-from fractions import Fraction
 
 import numpy as np
 
@@ -11,12 +9,12 @@ from tvm_trt_runtime.dtypes import FLOATS
 from ...lowering import Call, Dim, GraphBuilder, Unsupported, Value, resize, sampling
 from ...lowering.interpolation import Rounding, read_method
 from ...lowering.layouts import axes_of, spatial_letters
+from ...lowering.size_values import known_sizes
 from .table import rule
 
 # Relay rounds halves away from zero, and negative positions are clipped anyway.
 _TIES: Rounding = "half_up"
-_SCALE_LIMITS = "blocked layouts, or scales known only at run time"
-_MAX_DENOMINATOR = 1024
+_SCALE_LIMITS = "blocked layouts, or a fractional scale of a dynamic size"
 
 
 @rule("image.resize1d", "image.resize2d", "image.resize3d", limits=resize.LIMITS)
@@ -26,17 +24,17 @@ def image_resize(graph: GraphBuilder, call: Call) -> Value:
 
 @rule("dyn.image.resize2d", limits="blocked layouts, or a size known only at run time")
 def dyn_resize(graph: GraphBuilder, call: Call) -> Value:
-    target, roi = call.dims(1, "the size"), call.array(2, "the region").tolist()
+    target, roi = known_sizes(call.tensor(1), "the size"), call.array(2, "the region").tolist()
     return resize.image_resize(graph, call, target, roi, _TIES)
 
 
-@rule("nn.upsampling", "nn.upsampling3d", limits="blocked layouts")
+@rule("nn.upsampling", "nn.upsampling3d", limits=_SCALE_LIMITS)
 def upsampling(graph: GraphBuilder, call: Call) -> Value:
     letters = spatial_letters(call.op).lower()
     return _upsample(graph, call, [getattr(call.attrs, f"scale_{axis}") for axis in letters])
 
 
-@rule("dyn.nn.upsampling", "dyn.nn.upsampling3d", limits=_SCALE_LIMITS)
+@rule("dyn.nn.upsampling", "dyn.nn.upsampling3d", limits=f"run-time scales, {_SCALE_LIMITS}")
 def dyn_upsampling(graph: GraphBuilder, call: Call) -> Value:
     scales = [call.array(index, "a scale").item() for index in range(1, len(call.args))]
     return _upsample(graph, call, scales)
@@ -57,11 +55,10 @@ def _upsample(graph: GraphBuilder, call: Call, scales: Sequence[float]) -> Value
 def _scaled(extent: Dim, scale: float) -> Dim:
     """The product, rounded to the nearest size."""
     if isinstance(extent, int):
-        return math.floor(float(np.float32(extent) * np.float32(scale)) + 0.5)
-    numerator, denominator = Fraction(scale).as_integer_ratio()
-    if denominator > _MAX_DENOMINATOR:
-        raise Unsupported("a dynamic size is scaled by a factor that is not exact in binary")
-    return (extent * numerator + denominator // 2) // denominator
+        return round(float(np.float32(extent) * np.float32(scale)))
+    if scale != int(scale):
+        raise Unsupported("a dynamic size is scaled by a fraction")
+    return extent * int(scale)
 
 
 @rule("image.grid_sample", limits=sampling.GRID_LIMITS)
