@@ -31,7 +31,7 @@ def _chain_from(
     chain: list[Step] = []
     step: Step | None = first
     for ops in composite.links:
-        if step is None or step.op not in ops or step.reason or len(step.results) != 1:
+        if step is None or step.op not in ops or step.reason or not step.results:
             break
         chain.append(step)
         following = users[step.results[0]]

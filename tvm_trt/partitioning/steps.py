@@ -49,7 +49,9 @@ def lower(step: Step, call: Call, rules: RuleSet) -> None:
     graph = GraphBuilder(call.name)
     try:
         for operand in step.operands:
-            check_representable(operand)
+            # A rule may fold a small weight of any dtype, such as the value of a pad.
+            if not operand.weight:
+                check_representable(operand)
         lowered = rule.lower(graph, call)
         results = [lowered] if isinstance(lowered, Value) else list(lowered)
         for value, declared in zip(results, call.results, strict=True):

@@ -44,13 +44,19 @@ class _ModuleRewriter:
         self.functions: dict[Any, Any] = {}
         self.partitions: list[codegen.Signature] = []
         self._partitioner = partitioner
+        groups = relax.analysis.detect_recursion(mod)
+        self._recursive = {variable.name_hint for group in groups for variable in group}
         # Another function's size of the same name need not be the same size.
         hints = {name: dataclasses.replace(each, strict=False) for name, each in bounds.items()}
         for variable, function in sorted(mod.functions_items(), key=lambda f: f[0].name_hint):
             if isinstance(function, relax.Function) and not _is_claimed(function):
                 self._table = SizeTable(bounds if variable.name_hint == "main" else hints)
                 self._constants: dict[Any, Any] = {}
+                earlier = len(self.partitions)
                 function = self._rewrite_function(function)
+                if len(self.partitions) > earlier:
+                    # RunCodegen replaces the calls of partitions in public functions only.
+                    function = function.with_attr("global_symbol", variable.name_hint)
             self.functions[variable] = function
 
     def _rewrite_function(self, function: Any) -> Any:
@@ -81,8 +87,9 @@ class _ModuleRewriter:
 
     def _rewrite_run(self, run: list[Any], read_later: set[Any], in_dataflow: bool) -> list[Any]:
         reader = Reader(self._partitioner, self._table, self._constants)
-        for binding in run:
-            reader.read(self._rewrite_nested(binding))
+        for binding in _without_computing_casts(run, in_dataflow):
+            for rewritten in self._hide_recursion(self._rewrite_nested(binding)):
+                reader.read(rewritten)
         results = [variable for variable in reader.bindings if variable in read_later]
         values = list(tensors_in([reader.meanings[variable] for variable in results]))
         writer = Writer(reader, self._table, self._declare, in_dataflow)
@@ -105,6 +112,16 @@ class _ModuleRewriter:
             return binding
         return relax.VarBinding(binding.var, rewritten, binding.span)
 
+    def _hide_recursion(self, binding: Any) -> list[Any]:
+        """RunCodegen follows each direct call without end, so call through a variable."""
+        call = binding.value
+        callee = call.op if self._recursive and isinstance(call, relax.Call) else None
+        if not isinstance(callee, tvm.ir.GlobalVar) or callee.name_hint not in self._recursive:
+            return [binding]
+        alias = relax.Var(callee.name_hint, callee.ty)
+        indirect = relax.Call(alias, call.args, span=call.span, ret_ty=call.ty)
+        return [relax.VarBinding(alias, callee), relax.VarBinding(binding.var, indirect)]
+
     def _declare(self, region: Region, params: list[Any], result: Any) -> Any:
         variable = tvm.ir.GlobalVar(stub_symbol(region.number))
         relax.expr._update_type(variable, relax.FuncType([param.ty for param in params], result))
@@ -115,6 +132,17 @@ class _ModuleRewriter:
 def _is_claimed(function: Any) -> bool:
     """Whether another back end, or an earlier pass, has made this function a unit."""
     return any(key in function.attrs for key in ("Codegen", "Composite", "Primitive"))
+
+
+def _without_computing_casts(run: list[Any], in_dataflow: bool) -> Iterator[Any]:
+    """Give the call inside a `match_cast` a binding of its own, where a rule can take it."""
+    for binding in run:
+        expr = binding.value
+        if isinstance(binding, relax.MatchCast) and isinstance(expr, relax.Call | relax.If):
+            variable = (relax.DataflowVar if in_dataflow else relax.Var)(binding.var.name, expr.ty)
+            yield relax.VarBinding(variable, expr)
+            binding = relax.MatchCast(binding.var, variable, binding.ty)
+        yield binding
 
 
 def _runs(block: Any) -> Iterator[list[Any]]:

@@ -144,11 +144,15 @@ class Reader:
         if not is_offloaded or not isinstance(shape, relax.ShapeExpr) or kind.ndim != value.rank:
             self._keep(binding, None, "it checks a shape")
             return
-        for theirs, ours in zip(shape.values, value.shape, strict=True):
+        pattern = list(shape.values)
+        for axis, theirs in enumerate(pattern):
             if isinstance(theirs, relax.Var) and not self._table.knows(theirs):
-                self._table.define(theirs, ours)
+                self._table.define(theirs, value.shape[axis])
+            elif isinstance(theirs, relax.Var):
+                # TVM would take a bare variable for a definition, and substitute it without end.
+                pattern[axis] = tvm.ir.prim.Max(theirs, self._table.write(0))
         self.meanings[binding.var] = value
-        check = SizeCheck(Sizes(value.shape), shape.values)
+        check = SizeCheck(Sizes(value.shape), pattern)
         after = self._dependencies([check.sizes])
         operands = [self.unnamed_sizes[s] for s in symbols_of(value.shape) & {*self.unnamed_sizes}]
         self._add(Step(check, None, "", after, operands, reason="it checks a shape", ordered=True))

@@ -6,6 +6,8 @@ from typing import Any
 import tvm
 from tvm import relax
 
+from tvm_trt_runtime.bridge import MOVE_FUNCTION
+
 from ..lowering import Dim, Value
 from ..lowering.sizes import Size, symbols_of
 from ..partitioning import Region, Step, tensors_in
@@ -14,6 +16,9 @@ from .sizes import SizeTable
 
 # Adds the function of a region to the module, given its parameters and result type.
 Declare = Callable[[Region, list[Any], Any], Any]
+
+# TVM runs these through NumPy and leaves the results on the host, where its GPU kernels fail.
+_GIVE_HOST_TENSORS = ("nonzero", "unique")
 
 
 def size_carrier(size: Size) -> Value:
@@ -39,7 +44,8 @@ class Writer:
         elif isinstance(check := item.source, SizeCheck):
             kind = relax.ShapeType(check.pattern)
             variable = self._new_variable("sizes", kind)
-            self.bindings.append(relax.MatchCast(variable, self._express(check.sizes), kind))
+            found = self._emit(self._express(check.sizes), "sizes")
+            self.bindings.append(relax.MatchCast(variable, found, kind))
         else:
             self._keep(item)
 
@@ -58,6 +64,14 @@ class Writer:
     def _keep(self, step: Step) -> None:
         binding = step.source
         self.provide(Reader.variables_read_by(binding))
+        if step.op in _GIVE_HOST_TENSORS and isinstance(binding, relax.VarBinding):
+            on_host = self._emit(binding.value, step.name)
+            kind, source = binding.var.ty, binding.value.args[0]
+            callee = relax.extern(MOVE_FUNCTION)
+            moved = relax.Call(
+                "relax.call_pure_packed", [callee, on_host, source], None, [kind], ret_ty=kind
+            )
+            binding = relax.VarBinding(binding.var, moved)
         self.bindings.append(binding)
         self._bound.add(binding.var)
         # A step that was lowered and then sent back has results that TVM now holds.

@@ -86,7 +86,7 @@ def _needs_virtual_machine(mod: Any) -> bool:
             if not (is_partition or isinstance(callee, tvm.ir.Op)):
                 found.append(expr)
         is_typed = isinstance(expr, relay.Call | relay.Var)
-        if isinstance(expr, relay.If | relay.Let) or (
+        if isinstance(expr, relay.If | relay.Match) or (
             is_typed and relay.ty.is_dynamic(expr.checked_type)
         ):
             found.append(expr)

@@ -48,7 +48,10 @@ def source_name(expr: Any) -> str | None:
     span = expr.span
     name = getattr(span, "source_name", None)
     # The text format's parser records a file and line, which is no name of a node.
-    return str(name.name) if name is not None and not span.line else None
+    if name is None or span.line:
+        return None
+    # The ONNX frontend marks a node that gives a result of the model as "output@@node".
+    return str(name.name).rpartition("@@")[2]
 
 
 def attribute(function: Any, key: str) -> Any:

@@ -67,6 +67,7 @@ class _ModuleRewriter:
         self.partitions: list[tuple[Any, Region]] = []
         self._partitioner = partitioner
         self._given = given
+        self._main = mod["main"]
         # main comes last: the last partition holds the container, so it must not be dead code.
         by_name = sorted(
             mod.functions.items(), key=lambda f: (f[0].name_hint == "main", f[0].name_hint)
@@ -100,7 +101,9 @@ class _ModuleRewriter:
         weights = {variable for variable, value in self._given.items() if value.weight}
         params = [variable for variable in expr.params if variable not in weights]
         body = rewrite(expr.body)
-        return relay.Function(params, body, expr.ret_type, expr.type_params, expr.attrs, expr.span)
+        # Our results may be more static than Relay knew. Only recursion needs the old type.
+        result = None if expr.same_as(self._main) else expr.ret_type
+        return relay.Function(params, body, result, expr.type_params, expr.attrs, expr.span)
 
     def _declare(self, region: Region) -> Any:
         self.partitions.append((relay.GlobalVar(stub_symbol(region.number)), region))

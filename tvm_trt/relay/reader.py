@@ -50,6 +50,7 @@ class Reader:
         self._rewrite_nested = rewrite_nested
         self._homes: dict[Any, Step] = {}
         self._seen: set[Any] = set()
+        self._renamed: set[Value] = set()
 
     def read(self, body: Any) -> Any:
         """Read a scope, and return the expression that is its result."""
@@ -97,6 +98,11 @@ class Reader:
         inputs = operands_of(expr)
         args = tuple(self.meanings[each] for each in inputs)
         step = self._step(Statement(expr), op, inputs)
+        for source, arg in zip(inputs, args, strict=True):
+            if isinstance(source, relay.Constant) and arg not in self._renamed:
+                # A frontend that freezes a weight names it "node.weight", after its first user.
+                self._renamed.add(arg)
+                arg.weight.source = (arg.weight.source or "").removeprefix(f"{step.name}.") or None
         kind = expr.checked_type
         is_tuple = isinstance(kind, relay.TupleType)
         results = tuple(map(read_type, kind.fields if is_tuple else [kind]))

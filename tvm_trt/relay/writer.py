@@ -13,7 +13,7 @@ from .reader import Reader, Statement
 
 
 class Writer:
-    """A scope that had no `let` keeps the graph form, which TVM's passes optimise best."""
+    """In a scope that had no `let`, TVM's ops keep the graph form, which it optimises best."""
 
     def __init__(self, reader: Reader, declare: Callable[[Region], Any]) -> None:
         self._reader = reader
@@ -26,6 +26,7 @@ class Writer:
     def write(self, item: Step | Region) -> None:
         if isinstance(item, Region):
             call = relay.Call(self._declare(item), list(map(self._express, item.inputs)))
+            # Relay's rewrites may copy a graph, and only a `let` keeps them from copying the call.
             self._hold(item.outputs, self._bind(call), len(item.outputs) > 1)
             return
         statement: Statement = item.source
@@ -33,7 +34,10 @@ class Writer:
             self._provide(variable)
         expr = statement.expr
         rebuilt = _with_operands(statement, list(map(self._rewritten, operands_of(expr))))
-        self._written[expr] = result = self._bind(rebuilt, self._let_variables.get(expr))
+        result = (
+            self._bind(rebuilt, self._let_variables.get(expr)) if self._reader.lets else rebuilt
+        )
+        self._written[expr] = result
         if isinstance(expr, relay.Call) and isinstance(expr.op, tvm.ir.Op):
             # A step that was lowered and then sent back has results that TVM now holds.
             self._hold(item.results, result, isinstance(expr.checked_type, relay.TupleType))
@@ -49,8 +53,6 @@ class Writer:
             self._held.setdefault(value, relay.TupleGetItem(result, index) if is_tuple else result)
 
     def _bind(self, expr: Any, variable: Any = None) -> Any:
-        if not self._reader.lets:
-            return expr
         variable = relay.Var("result") if variable is None else variable
         self._lets[variable] = expr
         return variable

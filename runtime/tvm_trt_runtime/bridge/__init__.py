@@ -13,6 +13,8 @@ from types import ModuleType
 from ..errors import UnavailableError
 
 RUN_FUNCTION = "tvm_trt.run.v1"
+# Relax only: (result, tensor) gives the result, or each of its fields, on the tensor's device.
+MOVE_FUNCTION = "tvm_trt.move.v1"
 
 
 def installed_frontend() -> str | None:

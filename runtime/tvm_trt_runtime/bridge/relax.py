@@ -14,7 +14,7 @@ import tvm_ffi
 from .. import errors
 from ..buffers import Buffer
 from ..subgraph import Manifest
-from . import RUN_FUNCTION
+from . import MOVE_FUNCTION, RUN_FUNCTION
 from .dlpack import CUDA, gpu_index
 from .session import session_for
 
@@ -28,6 +28,13 @@ def _run(container: ctypes.c_void_p, partition: int, *arguments: Any) -> None:
     buffers = [_buffer(argument) for argument in arguments]
     stream = 0 if buffers[-1].gpu is None else tvm_ffi.get_raw_stream(arguments[-1].device)
     session_for(container.value or 0).run(partition, buffers, stream)
+
+
+@tvm_ffi.register_global_func(MOVE_FUNCTION, override=True)
+def _move(result: Any, tensor: Any) -> Any:
+    if not isinstance(result, tvm_ffi.Tensor):
+        return [_move(field, tensor) for field in result]
+    return result if gpu_index(result) == gpu_index(tensor) else copy_to(result, gpu_index(tensor))
 
 
 def _buffer(argument: Any) -> Buffer:

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from ..dtypes import BYTES
 from ..errors import BuildError
 from ..subgraph import Node, Subgraph, Tensor
 from . import api
@@ -72,7 +73,7 @@ def _add_node(net: NetworkContext, node: Node, number: int, errors: list[str]) -
         for index, tensor in enumerate(node.outputs):
             net[tensor] = last.get_output(index)
             _check_inferred(tensor, net[tensor])
-    except (AttributeError, TypeError, ValueError) as error:
+    except (AttributeError, TypeError, ValueError, RuntimeError) as error:
         # The bindings return None for a layer that TensorRT refuses, and log why.
         raise Refused(" ".join(errors) or str(error), node) from None
     if errors:
@@ -94,9 +95,14 @@ def _check_inferred(declared: Tensor, inferred: Any) -> None:
 
 def _mark_outputs(net: NetworkContext, subgraph: Subgraph) -> None:
     for index, tensor in enumerate(subgraph.outputs):
-        result = net[tensor]
-        if result.is_network_input or result.is_network_output or tensor.weight:
-            result = net.network.add_identity(result).get_output(0)
+        if tensor.weight and tensor.dtype in BYTES:
+            # TensorRT has no plain constants of these types.
+            wide = net.constant(tensor.weight.data.astype("int32"))
+            result = net.network.add_cast(wide, DTYPES[tensor.dtype]).get_output(0)
+        elif tensor.weight or net[tensor].is_network_input or net[tensor].is_network_output:
+            result = net.network.add_identity(net[tensor]).get_output(0)
+        else:
+            result = net[tensor]
         result.name = output_name(index)
         net.network.mark_output(result)
 
