@@ -2,7 +2,8 @@
 
 from tvm_trt_runtime import Model, TvmTrtError, __version__, load
 
-from .compiler import CompiledModel, compile
+from .building import CompiledModel
+from .compiler import compile
 from .frontends import partition_for_tensorrt, partition_report
 from .options import Options
 from .report import Report

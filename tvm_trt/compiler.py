@@ -1,39 +1,16 @@
 """From a model to an exported library in one call."""
 
-import os
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 from tvm_trt_runtime import progress
-from tvm_trt_runtime.errors import BuildError, ModelError, TvmTrtError
-from tvm_trt_runtime.files import replacing
+from tvm_trt_runtime.errors import ModelError
 
-from .frontends import checked_options, frontend, partition_report, stored_report
+from .building import CompiledModel, build
+from .frontends import checked_options, frontend, observed, stored_report, with_io_types
 from .importers import import_model
 from .options import Options
-from .report import Report
 from .targets import resolve_target
-
-
-class CompiledModel:
-    """Made by `compile`. `report` says what runs where."""
-
-    def __init__(self, executable: Any, report: Report) -> None:
-        self.report = report
-        self._executable = executable
-
-    def export(self, path: str | os.PathLike[str]) -> None:
-        """Write the library. A file at `path` stays whole until the new one is."""
-        try:
-            with progress.step("Exporting"), replacing(Path(path)) as scratch:
-                # TVM picks the format by the suffix.
-                linked = scratch.with_name(f"{scratch.name}.so")
-                self._executable.export_library(str(linked))
-                linked.rename(scratch)
-        except OSError as error:
-            raise BuildError(f"cannot write {path}: {error.strerror}") from error
-        except RuntimeError as error:
-            raise BuildError(f"cannot link {path}: {error}") from error
 
 
 def compile(model: Any, options: Options | None = None, target: Any = "cuda") -> CompiledModel:
@@ -43,25 +20,26 @@ def compile(model: Any, options: Options | None = None, target: Any = "cuda") ->
     """
     frontend()
     resolved = resolve_target(target)
-    mod = import_and_partition(model, options, "cuda" if resolved.kind.name == "cuda" else "cpu")
-    report = partition_report(mod)
-    try:
-        with progress.step("Compiling with TVM"):
-            return CompiledModel(frontend().build(mod, resolved), report)
-    except TvmTrtError:
-        raise
-    except Exception as error:  # TVM's errors share no base class.
-        left = ", ".join(dict.fromkeys(fallback.op for fallback in report.fallbacks)) or "nothing"
-        raise BuildError(f"TVM cannot compile its part ({left}): {str(error).strip()}") from error
+    return build(import_and_partition(model, options, device_of(resolved)), resolved)
+
+
+def device_of(target: Any) -> str:
+    return "cuda" if target.kind.name == "cuda" else "cpu"
 
 
 def import_and_partition(model: Any, options: Options | None, device: str | None = None) -> Any:
     options = checked_options(options)
-    front = frontend()
+    mod, params = import_module(model, options)
+    return frontend().partition_module(mod, params, observed(mod, params, options), device)
+
+
+def import_module(model: Any, options: Options) -> tuple[Any, Mapping[str, Any]]:
+    """The module to partition, with the input and output types that `options` ask for."""
+    frontend()
     with progress.step("Importing"):
         mod, params = import_model(model, options)
     if stored_report(mod) is not None:
         raise ModelError(
             "the module is already partitioned: pass the original, or build it with TVM"
         )
-    return front.partition_module(mod, params, options, device)
+    return with_io_types(mod, params, options), params

@@ -1,5 +1,6 @@
 """Picks the front end for the installed TVM, and holds the calls that take a TVM module."""
 
+import dataclasses
 import functools
 import importlib
 import json
@@ -12,6 +13,7 @@ from tvm_trt_runtime.errors import ModelError, OptionsError
 from tvm_trt_runtime.subgraph import Bundle
 
 from .options import Options
+from .passes.statistics import ObservedOptions
 from .report import Report
 
 
@@ -31,7 +33,29 @@ def partition_for_tensorrt(
     """
     if stored_report(mod) is not None:
         raise ModelError("the module is already partitioned")
-    return frontend().partition_module(mod, params, checked_options(options))
+    options = checked_options(options)
+    mod = with_io_types(mod, params, options)
+    return frontend().partition_module(mod, params, observed(mod, params, options))
+
+
+def with_io_types(mod: Any, params: Mapping[str, Any] | None, options: Options) -> Any:
+    if options.keep_io_types:
+        return mod
+    io_types = importlib.import_module(".io_types", frontend().__name__)
+    return io_types.retype_main(mod, params or {}, options.low_dtype)
+
+
+def observed(mod: Any, params: Mapping[str, Any] | None, options: Options) -> Options:
+    """`options`, with what the module computes on their samples."""
+    if options.samples is None:
+        return options
+    # Only samples need onnxruntime, which is slow to import.
+    from .observing.probe import Probe
+
+    probe = Probe(mod, params, options)
+    statistics = probe.observe(probe.read(options.samples), draw_rows=bool(options.quantize))
+    given = {each.name: getattr(options, each.name) for each in dataclasses.fields(Options)}
+    return ObservedOptions(**given, statistics=statistics)
 
 
 def partition_report(mod: Any) -> Report:

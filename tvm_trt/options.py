@@ -3,15 +3,24 @@
 import dataclasses
 import json
 import numbers
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tvm_trt_runtime import records
+import numpy as np
+
 from tvm_trt_runtime.errors import OptionsError
 from tvm_trt_runtime.subgraph import Bounds, TensorSpec
 
-PRECISIONS = ("fp32",)
+PRECISIONS = ("fp32", "fp16", "bf16")
+QUANTIZATIONS = ("int8", "fp8")
+CALIBRATIONS = ("max", "percentile", "entropy")
+
+# The path of an .npz file, the arrays of one call by input name, or those of several calls.
+Samples = str | os.PathLike[str] | Mapping[str, Any] | Iterable[Mapping[str, Any]]
+
+_LOW_DTYPES = {"fp16": "float16", "bf16": "bfloat16"}
 # TensorRT's limit for one dimension of a profile.
 _MAX_SIZE = 2**31 - 1
 
@@ -24,18 +33,38 @@ class Options:
     dims: (min, opt, max) for named dimensions, or one size that fixes a dimension.
     shapes: for inputs by name, a shape that fixes the input, or its (min, opt, max) shapes.
     prove_partitions: build every partition now, and leave to TVM what TensorRT refuses.
+    keep_fp32: nodes that stay in float32, by name (`*` is any text) or by kind ("op:softmax").
+    force_low: nodes that take the low type whatever the rules say. `keep_fp32` wins.
+    keep_io_types: False makes the model's float32 inputs and outputs take the low type.
+    fp32_accumulation: whether matrix products of low operands add up in float32.
+    quantize: the 8-bit type of products with a constant weight. It needs `samples`.
+    calibration: how the scales of quantized data are found.
+    samples: inputs on which to measure ranges, as dicts of arrays or an .npz file.
     """
 
     precision: str = "fp32"
     dims: Mapping[str, int | Sequence[int]] = field(default_factory=dict)
     shapes: Mapping[str, Sequence[int] | Sequence[Sequence[int]]] = field(default_factory=dict)
     prove_partitions: bool = False
+    keep_fp32: Sequence[str] = ()
+    force_low: Sequence[str] = ()
+    keep_io_types: bool = True
+    fp32_accumulation: bool = True
+    quantize: str | None = None
+    calibration: str = "max"
+    samples: Samples | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        if self.precision not in PRECISIONS:
-            raise OptionsError(
-                f"precision is {self.precision!r}, expected one of {', '.join(PRECISIONS)}"
-            )
+        _check_choice("precision", self.precision, PRECISIONS)
+        _check_choice("quantize", self.quantize, (None, *QUANTIZATIONS))
+        _check_choice("calibration", self.calibration, CALIBRATIONS)
+        for name in ("prove_partitions", "keep_io_types", "fp32_accumulation"):
+            if not isinstance(getattr(self, name), bool):
+                raise OptionsError(f"{name} must be True or False, not {getattr(self, name)!r}")
+        for name in ("keep_fp32", "force_low"):
+            object.__setattr__(self, name, _names(name, getattr(self, name)))
+        object.__setattr__(self, "samples", repeatable("samples", self.samples))
+        self._check_that_all_apply()
         for name, check in (("dims", _dim_bounds), ("shapes", _shape_bounds)):
             given = getattr(self, name)
             if not isinstance(given, Mapping):
@@ -44,9 +73,43 @@ class Options:
                 check(f"{name}[{key!r}]", value)
             object.__setattr__(self, name, {key: _frozen(value) for key, value in given.items()})
 
+    @property
+    def low_dtype(self) -> str | None:
+        """The dtype that `precision` stands for, unless that is float32."""
+        return _LOW_DTYPES.get(self.precision)
+
     def to_dict(self) -> dict[str, Any]:
-        data: dict[str, Any] = json.loads(records.to_json(self))
+        """All but the samples, as plain JSON data."""
+        names = [each.name for each in dataclasses.fields(Options) if each.name != "samples"]
+        data: dict[str, Any] = json.loads(json.dumps({n: getattr(self, n) for n in names}))
         return data
+
+    def _check_that_all_apply(self) -> None:
+        if self.quantize and self.samples is None:
+            raise OptionsError(f"quantizing to {self.quantize} needs samples to calibrate on")
+        if not self.quantize and self.calibration != CALIBRATIONS[0]:
+            raise OptionsError("calibration does nothing without quantize")
+        unused = {
+            "keep_io_types=False": not self.keep_io_types,
+            "fp32_accumulation=False": not self.fp32_accumulation,
+            "keep_fp32": self.keep_fp32 and not self.quantize,
+            "force_low": self.force_low and not self.quantize,
+            "samples": self.samples is not None and not self.quantize,
+        }
+        for name, is_given in unused.items():
+            if is_given and not self.low_dtype:
+                raise OptionsError(
+                    f"{name} does nothing in fp32: choose the precision fp16 or bf16"
+                )
+
+
+def repeatable(name: str, samples: Samples | None) -> Samples | None:
+    """`samples` in a form that can be read more than once, which a generator cannot."""
+    if samples is None or isinstance(samples, str | os.PathLike | Mapping):
+        return samples
+    if not isinstance(samples, Iterable):
+        raise OptionsError(f"{name} must be dicts of arrays or an .npz file, not {samples!r}")
+    return tuple(map(_snapshot, samples))
 
 
 def input_bounds(options: Options, inputs: Sequence[TensorSpec]) -> dict[str, Bounds]:
@@ -74,6 +137,25 @@ def input_bounds(options: Options, inputs: Sequence[TensorSpec]) -> dict[str, Bo
                     f"{'the model fixes it at' if fixed else f'{size!r} is also'} {_show(other)}"
                 )
     return bounds
+
+
+def _snapshot(sample: Any) -> Any:
+    # A loader may fill the same arrays again for its next batch.
+    if not isinstance(sample, Mapping):
+        return sample
+    return {k: v.copy() if isinstance(v, np.ndarray) else v for k, v in sample.items()}
+
+
+def _check_choice(name: str, value: Any, choices: Sequence[str | None]) -> None:
+    if value not in choices:
+        raise OptionsError(f"{name} is {value!r}, expected one of {', '.join(map(str, choices))}")
+
+
+def _names(option: str, given: Any) -> tuple[str, ...]:
+    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else None
+    if names is None or not all(isinstance(name, str) for name in names):
+        raise OptionsError(f"{option} must be a list of names, not {given!r}")
+    return names
 
 
 def _show(bounds: Bounds) -> str:

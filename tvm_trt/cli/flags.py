@@ -1,13 +1,14 @@
 """The flags that stand for `Options`."""
 
 import argparse
+import shlex
+from pathlib import Path
 from typing import Any
 
-from ..options import PRECISIONS, Options
+from ..options import CALIBRATIONS, PRECISIONS, QUANTIZATIONS, Options
 
 
 def add_option_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--precision", choices=PRECISIONS, default="fp32")
     parser.add_argument(
         "--dim",
         type=_dim,
@@ -29,6 +30,27 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="build every partition now, and leave to TVM what TensorRT refuses",
     )
+    add = parser.add_argument_group("precision").add_argument
+    add("--precision", choices=PRECISIONS, default="fp32")
+    nodes = {"--keep-fp32": "keep nodes in float32", "--force-low": "put nodes in the low type"}
+    for flag, effect in nodes.items():
+        text = f"{effect}: a name, where * is any text, or a kind such as op:softmax"
+        add(flag, action="append", default=[], metavar="NODE", help=text)
+    add(
+        "--no-keep-io-types",
+        dest="keep_io_types",
+        action="store_false",
+        help="take and give the low type where the model has float32",
+    )
+    add(
+        "--no-fp32-accumulation",
+        dest="fp32_accumulation",
+        action="store_false",
+        help="let matrix products add up in the low type",
+    )
+    add("--samples", type=Path, metavar="FILE.npz", help="inputs on which to measure ranges")
+    add("--quantize", choices=QUANTIZATIONS, help="quantize matrix products; needs --samples")
+    add("--calibration", choices=CALIBRATIONS, default=CALIBRATIONS[0], help="default: max")
 
 
 def options_from(arguments: argparse.Namespace) -> Options:
@@ -37,7 +59,43 @@ def options_from(arguments: argparse.Namespace) -> Options:
         dims=dict(arguments.dim),
         shapes=dict(arguments.shape),
         prove_partitions=arguments.prove_partitions,
+        keep_fp32=arguments.keep_fp32,
+        force_low=arguments.force_low,
+        keep_io_types=arguments.keep_io_types,
+        fp32_accumulation=arguments.fp32_accumulation,
+        quantize=arguments.quantize,
+        calibration=arguments.calibration,
+        samples=arguments.samples,
     )
+
+
+def flags_for(options: Options) -> str:
+    """The flags that give these options, quoted for a shell."""
+    flags = ["--precision", options.precision]
+    for name, sizes in options.dims.items():
+        flags += _flag("--dim", f"{name}={_joined(sizes, ':')}")
+    for name, shapes in options.shapes.items():
+        is_one = all(isinstance(size, int) for size in shapes)
+        text = ":".join(_joined(shape, "x") for shape in ([shapes] if is_one else shapes))
+        flags += _flag("--shape", f"{name}={text}")
+    flags += ["--prove-partitions"] * options.prove_partitions
+    flags += ["--no-keep-io-types"] * (not options.keep_io_types)
+    flags += ["--no-fp32-accumulation"] * (not options.fp32_accumulation)
+    if options.samples is not None:
+        flags += _flag("--samples", str(options.samples))
+    if options.quantize:
+        flags += ["--quantize", options.quantize, "--calibration", options.calibration]
+    for flag, names in (("--force-low", options.force_low), ("--keep-fp32", options.keep_fp32)):
+        flags += [word for name in names for word in _flag(flag, name)]
+    return shlex.join(flags)
+
+
+def _flag(flag: str, value: str) -> list[str]:
+    return [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+
+
+def _joined(sizes: Any, separator: str) -> str:
+    return str(sizes) if isinstance(sizes, int) else separator.join(map(str, sizes))
 
 
 def _dim(text: str) -> tuple[str, Any]:

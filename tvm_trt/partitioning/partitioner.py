@@ -11,7 +11,9 @@ from ..lowering import Call, RuleSet, Value
 from ..lowering.extract import Carrier
 from ..options import Options
 from ..report import summarize
+from ..report.precision import Precision
 from .composites import apply_composites
+from .precision import apply_passes
 from .regions import Region, schedule
 from .steps import Step, lower
 
@@ -38,6 +40,8 @@ class Partitioner:
         self.regions: list[Region] = []
         # Lowered steps in order of reading, which identifies a call from one walk to the next.
         self.lowered: dict[Step, int] = {}
+        self._order: list[Step | Region] = []
+        self._precisions: dict[Region, Precision] = {}
         self._rules = rules
         self._refused = refused
 
@@ -56,11 +60,16 @@ class Partitioner:
         apply_composites(steps, results, self._rules.composites)
         order = schedule(steps, results, carrier)
         self.steps += steps
+        self._order += order
         for item in order:
             if isinstance(item, Region):
                 item.number = len(self.regions)
                 self.regions.append(item)
         return order
+
+    def apply_passes(self) -> None:
+        """Call this once, after the last `schedule`."""
+        self._precisions = apply_passes(self._order, self.options)
 
     def bundle(self, interface: Interface) -> Bundle:
         manifest = Manifest(
@@ -70,7 +79,7 @@ class Partitioner:
             outputs=interface.outputs,
             bounds=interface.bounds,
             options=self.options.to_dict(),
-            report=summarize(self.steps, self.regions).to_dict(),
+            report=summarize(self.steps, self._precisions).to_dict(),
             device=interface.device,
         )
         return Bundle(manifest, tuple(region.subgraph for region in self.regions))
@@ -85,6 +94,7 @@ def partition(
         partitioner = Partitioner(rules, options, refused)
         with progress.step("Partitioning"):
             rewritten = walk(partitioner)
+            partitioner.apply_passes()
         refusals = _prove(partitioner) if options.prove_partitions else {}
         if not refusals:
             return rewritten, partitioner

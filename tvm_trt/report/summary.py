@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from tvm_trt_runtime import records
 from tvm_trt_runtime.subgraph import Tensor, TensorSpec
 
+from .precision import Precision
 from .text import render
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class Partition:
     ops: dict[str, int]
     composites: dict[str, int]
     weight_bytes: int
+    precision: Precision = field(default_factory=Precision)
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Report:
         return render(self)
 
 
-def summarize(steps: Sequence[Step], regions: Sequence[Region]) -> Report:
+def summarize(steps: Sequence[Step], regions: Mapping[Region, Precision]) -> Report:
     left: dict[tuple[str, str], list[str]] = defaultdict(list)
     for step in steps:
         if step.op and step.reason:
@@ -67,10 +69,10 @@ def summarize(steps: Sequence[Step], regions: Sequence[Region]) -> Report:
     fallbacks = tuple(Fallback(*key, len(names), tuple(names)) for key, names in left.items())
     total = sum(step.op is not None for step in steps)
     offloaded = total - sum(fallback.count for fallback in fallbacks)
-    return Report(total, offloaded, tuple(map(_describe, regions)), fallbacks)
+    return Report(total, offloaded, tuple(map(_describe, regions, regions.values())), fallbacks)
 
 
-def _describe(region: Region) -> Partition:
+def _describe(region: Region, precision: Precision) -> Partition:
     subgraph = region.subgraph
     return Partition(
         inputs=tuple(_spec(subgraph.inputs[index]) for index in subgraph.used_inputs()),
@@ -78,6 +80,7 @@ def _describe(region: Region) -> Partition:
         ops=dict(Counter(step.op for step in region.steps if step.op)),
         composites=dict(Counter(step.composite for step in region.steps if step.composite)),
         weight_bytes=sum({w.key: w.data.nbytes for w in subgraph.weights()}.values()),
+        precision=precision,
     )
 
 

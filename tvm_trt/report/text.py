@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tvm_trt_runtime.subgraph import TensorSpec
 
 if TYPE_CHECKING:
+    from .precision import Precision
     from .summary import Report
 
 _NAMES_SHOWN = 3
@@ -35,9 +37,27 @@ def render(report: Report) -> str:
         )
         lines += [f"  in   {describe_tensor(spec)}" for spec in partition.inputs]
         lines += [f"  out  {describe_tensor(spec)}" for spec in partition.outputs]
+        lines += _precision_lines(partition.precision)
     if report.fallbacks:
         lines.append("Left to TVM:")
     for fallback in report.fallbacks:
-        names = ", ".join(fallback.nodes[:_NAMES_SHOWN]) + ", ..." * (fallback.count > _NAMES_SHOWN)
+        names = _some(fallback.nodes)
         lines.append(printable(f"  {fallback.count} x {fallback.op} ({names}): {fallback.reason}"))
     return "\n".join(lines)
+
+
+def _precision_lines(precision: Precision) -> list[str]:
+    work, lines = precision.multiply_adds, []
+    if (total := sum(work.values())) and (set(work) != {"float32"} or precision.kept_fp32):
+        largest_first = sorted(work, key=work.__getitem__, reverse=True)
+        shares = ", ".join(f"{work[dtype] / total:.1%} {dtype}" for dtype in largest_first)
+        lines.append(f"  multiply-adds: {shares}")
+    groups = {"in float32": precision.kept_fp32, "not quantized": precision.not_quantized}
+    for state, reasons in groups.items():
+        for reason, names in reasons.items():
+            lines.append(printable(f"  {len(names)} {state} ({_some(names)}): {reason}"))
+    return lines
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMES_SHOWN]) + ", ..." * (len(names) > _NAMES_SHOWN)

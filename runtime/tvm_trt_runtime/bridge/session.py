@@ -4,7 +4,8 @@ import ctypes
 import functools
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from ..buffers import Buffer, Executor, memory_at
 from ..errors import FormatError, OptionsError
@@ -23,7 +24,7 @@ class Session:
 
     def __init__(self, bundle: Bundle, executor: str | None) -> None:
         self.executor = executor or os.environ.get("TVM_TRT_EXECUTOR") or EXECUTORS[0]
-        make = _executor_class(self.executor)
+        make = executor_class(self.executor)
         self._subgraphs = bundle.subgraphs
         self._executors = [make(subgraph) for subgraph in bundle.subgraphs]
 
@@ -32,13 +33,24 @@ class Session:
             raise FormatError(f"the library calls partition {partition}, which it does not hold")
         subgraph = self._subgraphs[partition]
         inputs, outputs = buffers[: len(subgraph.inputs)], buffers[-len(subgraph.outputs) :]
-        self._executors[partition].run(inputs, outputs, stream)
+        executors = getattr(_thread, "substitutes", None) or self._executors
+        executors[partition].run(inputs, outputs, stream)
 
     def __enter__(self) -> None:
         _thread.session = self
 
     def __exit__(self, *exception: object) -> None:
         _thread.session = None
+
+
+@contextmanager
+def substituting(executors: Sequence[Executor] | None) -> Iterator[None]:
+    """Run the partitions that this thread reaches on these executors, one for each."""
+    _thread.substitutes = executors
+    try:
+        yield
+    finally:
+        _thread.substitutes = None
 
 
 def session_for(container: int) -> Session:
@@ -56,7 +68,7 @@ def _plain_session(address: int, header: bytes, executor: str | None) -> Session
     return Session(Bundle.read(memory_at(address, read_header(header).total_size)), executor)
 
 
-def _executor_class(name: str) -> Callable[[Subgraph], Executor]:
+def executor_class(name: str) -> Callable[[Subgraph], Executor]:
     if name == "reference":
         from ..reference.executor import ReferenceExecutor
 

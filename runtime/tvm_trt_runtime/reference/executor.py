@@ -1,6 +1,7 @@
 """Runs a subgraph on onnxruntime."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -24,25 +25,34 @@ _FATAL_ONLY = 4
 
 
 class ReferenceExecutor:
-    def __init__(self, subgraph: Subgraph) -> None:
+    """`threads` is 0 for one a core. Without `keep_memory`, each call frees all that it took."""
+
+    def __init__(self, subgraph: Subgraph, threads: int = 0, keep_memory: bool = True) -> None:
         self._subgraph = subgraph
         self._used_inputs = subgraph.used_inputs()
-        writer = OnnxWriter(subgraph)
+        self._threads, self._keep_memory = threads, keep_memory
+
+    @functools.cached_property
+    def _loaded(self) -> tuple[onnxruntime.InferenceSession, object]:
+        """The session, and the weights that it borrows."""
+        writer = OnnxWriter(self._subgraph)
         options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = self._threads
+        options.enable_cpu_mem_arena = self._keep_memory
         # Optimisation would remove the pairs of casts that round.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = _FATAL_ONLY
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(a) for a in writer.external.values()]
-        self._borrowed = writer.external, values
         if values:
             options.add_external_initializers(list(writer.external), values)
         try:
-            self._session = onnxruntime.InferenceSession(
+            session = onnxruntime.InferenceSession(
                 writer.model.SerializeToString(), options, providers=["CPUExecutionProvider"]
             )
         except Exception as error:  # onnxruntime's errors share no base class.
             raise BuildError(f"the reference executor cannot take a partition: {error}") from None
+        return session, (writer.external, values)
 
     def evaluate(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         subgraph = self._subgraph
@@ -53,8 +63,9 @@ class ReferenceExecutor:
             f"input{index}": np.asarray(inputs[index], carrier(subgraph.inputs[index].dtype))
             for index in self._used_inputs
         }
+        session, _ = self._loaded
         try:
-            results = self._session.run(None, feed)
+            results = session.run(None, feed)
         except Exception as error:
             raise ExecutionError(f"the reference executor failed: {error}") from None
         return [
@@ -63,14 +74,25 @@ class ReferenceExecutor:
         ]
 
     def run(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], stream: int) -> None:
-        pairs = zip(self._subgraph.inputs, inputs, strict=True)
-        results = self.evaluate([_read(buffer, tensor.dtype, stream) for tensor, buffer in pairs])
-        for result, buffer in zip(results, outputs, strict=True):
-            if result.shape != buffer.shape:
-                raise ExecutionError(
-                    f"a partition gives shape {result.shape} where TVM expects {buffer.shape}"
-                )
-            _write(buffer, result, stream)
+        run_on_arrays(self.evaluate, self._subgraph, inputs, outputs, stream)
+
+
+def run_on_arrays(
+    evaluate: Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]],
+    subgraph: Subgraph,
+    inputs: Sequence[Buffer],
+    outputs: Sequence[Buffer],
+    stream: int,
+) -> None:
+    """Serve a partition's call with a function of arrays, which must not keep its arguments."""
+    pairs = zip(subgraph.inputs, inputs, strict=True)
+    results = evaluate([_read(buffer, tensor.dtype, stream) for tensor, buffer in pairs])
+    for result, buffer in zip(results, outputs, strict=True):
+        if result.shape != buffer.shape:
+            raise ExecutionError(
+                f"a partition gives shape {result.shape} where TVM expects {buffer.shape}"
+            )
+        _write(buffer, result, stream)
 
 
 def _read(buffer: Buffer, dtype: str, stream: int) -> np.ndarray:

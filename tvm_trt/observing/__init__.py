@@ -1,0 +1,1 @@
+"""Runs a model on the reference executor, to see the tensors inside its partitions."""

@@ -1,0 +1,87 @@
+"""A model built for the CPU, whose partitions run on executors of the caller's choice."""
+
+import functools
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tvm_trt_runtime import Model, progress
+from tvm_trt_runtime.bridge.session import substituting
+from tvm_trt_runtime.buffers import Executor
+from tvm_trt_runtime.errors import ExecutionError, InputError
+from tvm_trt_runtime.library import Library
+from tvm_trt_runtime.subgraph import Bundle, Node, Subgraph
+
+from ..building import CompiledModel, build
+from ..frontends import frontend
+from ..options import Options
+from ..passes.dataflow import Dataflow
+from ..passes.quantize import dense_weight
+from ..passes.statistics import Statistics
+from ..targets import resolve_target
+from .samples import Arrays, read_samples
+from .tracing import Tracer, Values
+
+
+def loaded(compiled: CompiledModel, executor: str) -> tuple[Model, Bundle]:
+    with tempfile.TemporaryDirectory(prefix="tvm_trt-") as folder:
+        path = Path(folder, "model.so")
+        compiled.export(path)
+        with Library(path) as library:
+            return Model(library, executor), library.bundle
+
+
+def host_target() -> Any:
+    """Some builds of TVM take a bare "llvm" for another processor than the one they run on."""
+    import tvm
+
+    triple = tvm.get_global_func("tvm.codegen.llvm.GetProcessTriple", allow_missing=True)
+    return resolve_target({"kind": "llvm", "mtriple": str(triple())} if triple else "llvm")
+
+
+class Probe:
+    """The float32 compilation of a module. Other precisions have the same partitions, with the
+    same inputs and outputs, so their subgraphs can run in its place with no new build."""
+
+    def __init__(self, mod: Any, params: Mapping[str, Any] | None, options: Options) -> None:
+        self._retyped = None if options.keep_io_types else options.low_dtype
+        plain = Options(dims=options.dims, shapes=options.shapes)
+        partitioned = frontend().partition_module(mod, params, plain, "cpu")
+        self._model, self.bundle = loaded(build(partitioned, host_target()), "reference")
+
+    def read(self, samples: Any) -> list[Arrays]:
+        return read_samples(samples, self.bundle.manifest, self._retyped)
+
+    def executors(
+        self, make: Callable[[Subgraph], Executor], bundle: Bundle | None = None
+    ) -> list[Executor]:
+        return [make(subgraph) for subgraph in (bundle or self.bundle).subgraphs]
+
+    def run(self, inputs: Arrays, executors: Sequence[Executor] | None = None) -> Arrays:
+        with substituting(executors):
+            return self._model.run(inputs)
+
+    def observe(self, samples: Sequence[Arrays], draw_rows: bool = False) -> Statistics:
+        statistics = Statistics(draw_rows)
+
+        def tracer(subgraph: Subgraph) -> Tracer:
+            is_dense = functools.cache(functools.partial(_is_dense, Dataflow(subgraph)))
+
+            def watch(node: Node, values: Values) -> None:
+                statistics.record(node, values, draw_rows and is_dense(node))
+
+            return Tracer(subgraph, watch)
+
+        tracers = self.executors(tracer)
+        for number, sample in enumerate(samples):
+            try:
+                with progress.step(f"Running sample {number + 1} of {len(samples)}"):
+                    self.run(sample, tracers)
+            except (ExecutionError, InputError) as error:
+                raise InputError(f"sample {number}: {error}") from error
+        return statistics
+
+
+def _is_dense(flow: Dataflow, node: Node) -> bool:
+    return dense_weight(flow, node) is not None

@@ -1,0 +1,119 @@
+"""Runs the passes over all regions, and carries from one to the next what their rules must know."""
+
+import difflib
+from collections.abc import Sequence
+
+from tvm_trt_runtime.dtypes import FLOATS
+from tvm_trt_runtime.errors import OptionsError
+
+from ..lowering import Value
+from ..options import Options
+from ..passes.analysis import Analysis
+from ..passes.autocast import autocast
+from ..passes.choice import choose_float32
+from ..passes.dataflow import Dataflow
+from ..passes.hazards import deciding_tensors
+from ..passes.layer_norm import fuse_layer_norms
+from ..passes.limits import Limits, peak
+from ..passes.precision_rules import labels, matches
+from ..passes.quantize import quantize
+from ..passes.rewriting import Rewritten
+from ..passes.statistics import ObservedOptions, Statistics
+from ..report.precision import Precision, describe_precision, sizes_of
+from .regions import Region
+from .steps import Step
+
+# Parts of the names of TVM's ops that pick by value, or that may: a kernel is opaque.
+_DECIDING_OPS = ("unique", "sort", "topk", "suppression", "valid_counts", "call_")
+
+
+def apply_passes(order: Sequence[Step | Region], options: Options) -> dict[Region, Precision]:
+    """Rewrite each region's subgraph. Returns what the report says of its precision."""
+    regions = [item for item in order if isinstance(item, Region)]
+    sizes = {region: sizes_of(region.producers) for region in regions}
+    for region in regions:
+        _replace(region, fuse_layer_norms(region.subgraph))
+    if not (options.low_dtype or options.quantize):
+        return {r: describe_precision(r.subgraph, sizes[r], {}, {}) for r in regions}
+    _check_patterns(order, options)
+    statistics = options.statistics if isinstance(options, ObservedOptions) else Statistics()
+    limit = Limits.of(options.low_dtype or "float16").largest
+    deciding = _deciding_values(order)
+    large: set[Value] = set()
+
+    def analyse(region: Region) -> Analysis:
+        inputs = zip(region.subgraph.inputs, region.inputs, strict=True)
+        outputs = zip(region.subgraph.outputs, region.outputs, strict=True)
+        large_inputs = [tensor for tensor, value in inputs if value in large]
+        deciding_outputs = [tensor for tensor, value in outputs if value in deciding]
+        return Analysis(region.subgraph, options, statistics, large_inputs, deciding_outputs)
+
+    described = {}
+    for item in order:
+        if isinstance(item, Step):
+            if any(value in large or _holds_fill(value, limit) for value in item.operands):
+                large.update(value for value in item.results if value.dtype == "float32")
+            continue
+        facts = analyse(item)
+        kept, unquantized = choose_float32(facts), {}
+        if options.quantize:
+            rewritten, unquantized = quantize(facts, kept)
+            _replace(item, rewritten)
+            facts = analyse(item)
+            kept = choose_float32(facts)
+        pairs = zip(item.subgraph.outputs, item.outputs, strict=True)
+        large.update(value for tensor, value in pairs if tensor in facts.large)
+        if options.low_dtype:
+            _replace(item, autocast(facts, kept))
+        reasons = kept if options.low_dtype else {}
+        described[item] = describe_precision(item.subgraph, sizes[item], reasons, unquantized)
+    return described
+
+
+def _replace(region: Region, rewritten: Rewritten) -> None:
+    region.subgraph = rewritten.subgraph
+    region.producers = {new: region.producers[old] for new, old in rewritten.origins.items()}
+
+
+def _holds_fill(value: Value, limit: float) -> bool:
+    return bool(value.weight and value.dtype == "float32" and peak(value.weight.data) > limit)
+
+
+def _deciding_values(order: Sequence[Step | Region]) -> set[Value]:
+    """The values from which a later step or region picks an index or makes an integer."""
+    found: set[Value] = set()
+    for item in reversed(order):
+        if isinstance(item, Region):
+            subgraph = item.subgraph
+            pairs = zip(subgraph.outputs, item.outputs, strict=True)
+            tensors = deciding_tensors(Dataflow(subgraph), [t for t, v in pairs if v in found])
+            found.update(
+                v for t, v in zip(subgraph.inputs, item.inputs, strict=True) if t in tensors
+            )
+        elif _decides(item) or not found.isdisjoint(item.results):
+            found.update(value for value in item.operands if "float" in value.dtype)
+    return found
+
+
+def _decides(step: Step) -> bool:
+    if step.op is None or "shape" in step.op or "size" in step.op:
+        return False
+    gives_integers = any(value.dtype not in FLOATS | {"float64"} for value in step.results)
+    return gives_integers or any(part in step.op for part in _DECIDING_OPS)
+
+
+def _check_patterns(order: Sequence[Step | Region], options: Options) -> None:
+    """A misspelt name would leave a node in the wrong precision with no sign of it."""
+    if not (options.keep_fp32 or options.force_low):
+        return
+    known: set[str] = set()
+    for item in order:
+        if isinstance(item, Region):
+            known.update(label for node in item.subgraph.nodes for label in labels(node))
+        known.update(step.name for step in (item.steps if isinstance(item, Region) else [item]))
+    for option in ("keep_fp32", "force_low"):
+        for pattern in getattr(options, option):
+            if pattern not in known and not any(matches(pattern, name) for name in known):
+                near = ", ".join(map(repr, difflib.get_close_matches(pattern, sorted(known))))
+                hint = f"; similar names are {near}" if near else ""
+                raise OptionsError(f"{option} has {pattern!r}, which matches no node{hint}")

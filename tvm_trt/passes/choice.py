@@ -1,0 +1,83 @@
+"""Chooses the nodes that stay in float32: by the rules, and then by their neighbours."""
+
+from tvm_trt_runtime.subgraph import Node, Tensor
+from tvm_trt_runtime.subgraph import primitives as p
+
+from .analysis import Analysis
+from .dataflow import Dataflow, floats, is_move, is_product, is_relayout, kind
+from .precision_rules import RULES, is_named
+
+_TESTS = (*p.COMPARISONS, "isnan", "isinf")
+
+
+def is_float32(node: Node) -> bool:
+    """Whether the node has a precision to choose."""
+    is_neutral = isinstance(node.op, p.Cast | p.Shape)
+    return not is_neutral and any(operand.dtype == "float32" for operand in node.inputs)
+
+
+def choose_float32(facts: Analysis) -> dict[Node, str]:
+    """The nodes that stay in float32, in order, each with the reason."""
+    flow, options = facts.flow, facts.options
+    kept: dict[Node, str] = {}
+    free: list[Node] = []
+    for node in flow.subgraph.nodes:
+        if is_float32(node):
+            if is_named(node, options.keep_fp32):
+                kept[node] = "it is named in keep_fp32"
+            elif not is_named(node, options.force_low):
+                reason = next(filter(None, (rule(node, facts) for rule in RULES)), None)
+                if reason := reason or _after_dequantization(flow, node, kept):
+                    kept[node] = reason
+                else:
+                    free.append(node)
+        facts.advance(node, node in kept)
+    _follow_users(flow, free, kept)
+    _follow_operands(flow, free, kept, facts.limits.dtype)
+    return {node: kept[node] for node in flow.subgraph.nodes if node in kept}
+
+
+def dequantizers(flow: Dataflow, node: Node) -> list[Node]:
+    """The nodes that dequantize the operands of a product."""
+    origins = (flow.origin(operand, is_relayout) for operand in node.inputs[:2])
+    makers = (flow.makers.get(tensor) for tensor in origins)
+    return [maker for maker in makers if maker and isinstance(maker.op, p.Dequantize)]
+
+
+def _after_dequantization(flow: Dataflow, node: Node, kept: dict[Node, str]) -> str | None:
+    # A cast in between would keep TensorRT from making one 8-bit kernel of them.
+    if is_product(node) and any(maker in kept for maker in dequantizers(flow, node)):
+        return "its operands are dequantized to float32"
+    return None
+
+
+def _follow_users(flow: Dataflow, free: list[Node], kept: dict[Node, str]) -> None:
+    """A constant that a float32 node needs is not rounded on its way there."""
+    constants: set[Tensor] = set()
+    for node in flow.subgraph.nodes:
+        # A lookup does not count, or one float32 user would double the size of its table.
+        if not isinstance(node.op, p.Gather | p.Cast) and all(
+            operand.weight or operand in constants for operand in floats(node.inputs)
+        ):
+            constants.update(node.outputs)
+    for node in reversed(free):
+        result = node.outputs[0]
+        is_needed = result in flow.outputs or any(user in kept for user in flow.users[result])
+        if result in constants and is_needed and floats([result]):
+            kept[node] = "it prepares an operand that is needed in float32"
+
+
+def _follow_operands(flow: Dataflow, free: list[Node], kept: dict[Node, str], low: str) -> None:
+    """Moving or comparing float32 data is exact, and saves nothing in the low type."""
+
+    def arrives_in_float32(tensor: Tensor) -> bool:
+        maker = flow.makers.get(tensor)
+        if maker and isinstance(maker.op, p.Cast):
+            return maker.inputs[0].dtype != low
+        return maker is None or maker in kept
+
+    for node in free:
+        operands = [operand for operand in floats(node.inputs) if not operand.weight]
+        is_exact = is_move(node) or kind(node) in _TESTS
+        if is_exact and operands and all(map(arrives_in_float32, operands)):
+            kept.setdefault(node, "it only moves or compares float32 data")

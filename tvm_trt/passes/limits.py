@@ -1,0 +1,38 @@
+"""The range of a low float type, and the magnitudes in an array."""
+
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+from tvm_trt_runtime.dtypes import to_numpy
+
+# This many masks may be added to the same scores without overflow.
+MAX_MASKS = 3
+
+
+@dataclass(frozen=True)
+class Limits:
+    dtype: str
+    # The smallest normal number. Those below it lose digits.
+    smallest: float
+    # The largest magnitude that is trusted to the type, and the one at which masks saturate.
+    largest: float
+
+    @staticmethod
+    def of(dtype: str) -> "Limits":
+        info = ml_dtypes.finfo(to_numpy(dtype))
+        # 20000 in float16, which leaves room for the scores beside the masks.
+        largest = float(f"{float(info.max) / (MAX_MASKS + 0.25):.2g}")
+        return Limits(dtype, float(info.smallest_normal), largest)
+
+    def holds(self, peak: float) -> bool:
+        """Whether the type suits a tensor whose largest magnitude is `peak`."""
+        return not peak or self.smallest <= peak <= self.largest
+
+
+def peak(array: np.ndarray) -> float:
+    """The largest finite magnitude. Every float type has the infinities."""
+    array = np.asarray(array, np.float32)
+    found = max(float(array.max(initial=0)), -float(array.min(initial=0)))
+    return found if np.isfinite(found) else peak(array[np.isfinite(array)])

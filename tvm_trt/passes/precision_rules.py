@@ -1,0 +1,133 @@
+"""The rules that keep a node in float32. Each returns its reason, for the report, or None."""
+
+import re
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from tvm_trt_runtime.dtypes import to_numpy
+from tvm_trt_runtime.subgraph import Node
+from tvm_trt_runtime.subgraph import primitives as p
+
+from . import hazards
+from .analysis import DEEP_REDUCTION, Analysis, is_deep
+from .dataflow import floats, is_move, kind
+from .limits import MAX_MASKS
+
+OP_PREFIX = "op:"
+
+# TensorRT has no bfloat16 form of these.
+_NOT_IN_BFLOAT16: tuple[str, ...] = ()
+_SCALE_TOLERANCE = 2**-10
+
+
+def matches(pattern: str, name: str) -> bool:
+    """`*` stands for any text. Nothing else is special, as names hold brackets and dots."""
+    if "*" not in pattern:
+        return pattern == name
+    return bool(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), name, re.DOTALL))
+
+
+def labels(node: Node) -> tuple[str, ...]:
+    """All that the user may call a node."""
+    return (*node.sources, OP_PREFIX + kind(node))
+
+
+def is_named(node: Node, patterns: Iterable[str]) -> bool:
+    return any(matches(pattern, label) for pattern in patterns for label in labels(node))
+
+
+def by_op_type(node: Node, facts: Analysis) -> str | None:
+    if facts.grows(node):
+        return "powers, exponentials and running totals overflow easily"
+    if hazards.is_reciprocal(node):
+        return "the reciprocal of a small number overflows"
+    if facts.limits.dtype == "bfloat16" and node.op.name in _NOT_IN_BFLOAT16:
+        return f"TensorRT has no {node.op.name} in bfloat16"
+    return None
+
+
+def by_weights(node: Node, facts: Analysis) -> str | None:
+    operands = (each for each in node.inputs if each is not facts.masks.get(node))
+    if any(operand.weight and operand in facts.large for operand in operands):
+        return f"a constant is too large for {facts.limits.dtype}"
+    if facts.has_tiny_constant(node):
+        return f"a constant is too small for {facts.limits.dtype}"
+    return None
+
+
+def by_depth(node: Node, facts: Analysis) -> str | None:
+    return f"it may add up more than {DEEP_REDUCTION} terms" if is_deep(node) else None
+
+
+def by_operands(node: Node, facts: Analysis) -> str | None:
+    operands = [each for each in node.inputs if each is not facts.masks.get(node)]
+    if any(operand in facts.large or operand in facts.fragile for operand in operands):
+        return f"an operand may be outside the range of {facts.limits.dtype}"
+    return None
+
+
+def by_samples(node: Node, facts: Analysis) -> str | None:
+    peaks = facts.statistics.peaks(node)
+    # Masks saturate, so neither they nor the scores that hold them are as large as was seen.
+    exempt = {facts.masks.get(node), *(node.outputs if facts.masks_after(node) else ())}
+    for tensor, peak in zip((*node.inputs, *node.outputs), peaks, strict=False):
+        is_exempt = tensor in exempt or tensor in facts.masked or tensor in facts.saturating
+        if not (is_exempt or tensor.weight or facts.limits.holds(peak)):
+            return f"on the samples its values are out of the safe range of {facts.limits.dtype}"
+    return None
+
+
+def by_masks(node: Node, facts: Analysis) -> str | None:
+    if node.outputs[0] in facts.mask_parts and not is_move(node):
+        return "it computes an attention mask"
+    if facts.masks_after(node) > MAX_MASKS:
+        return f"it adds up more than {MAX_MASKS} masks"
+    return None
+
+
+def by_decisions(node: Node, facts: Analysis) -> str | None:
+    if isinstance(node.op, p.MatMul):
+        # Its operands may be low: autocast hands on the float32 sum.
+        return None
+    decides = hazards.decided_on(facts.flow, node)
+    if decides or not facts.deciding.isdisjoint(node.outputs):
+        return "a rounding error here would change an index, an integer or an angle"
+    return None
+
+
+def by_integers(node: Node, facts: Analysis) -> str | None:
+    if node.outputs[0] in facts.counted and not is_move(node):
+        return "it computes on integers and small constants alone"
+    return None
+
+
+def by_quantization(node: Node, facts: Analysis) -> str | None:
+    if not isinstance(node.op, p.Quantize | p.Dequantize):
+        return None
+    for operand in floats(node.inputs[:1]):
+        if operand.weight:
+            return "it quantizes a constant"
+    scale = node.inputs[1].weight
+    with np.errstate(over="ignore"):
+        if scale and np.allclose(
+            scale.data.astype(to_numpy(facts.limits.dtype)).astype(np.float32),
+            scale.data,
+            rtol=_SCALE_TOLERANCE,
+            atol=0,
+        ):
+            return None
+    return f"{facts.limits.dtype} cannot hold its scale"
+
+
+RULES: tuple[Callable[[Node, Analysis], str | None], ...] = (
+    by_op_type,
+    by_weights,
+    by_depth,
+    by_masks,
+    by_operands,
+    by_samples,
+    by_decisions,
+    by_integers,
+    by_quantization,
+)

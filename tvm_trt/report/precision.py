@@ -1,0 +1,78 @@
+"""A partition's share of work by precision, and why nodes were left out of the low one."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tvm_trt_runtime.dtypes import QUANTIZED
+from tvm_trt_runtime.subgraph import Dim, Node, Subgraph, Tensor
+from tvm_trt_runtime.subgraph import primitives as p
+
+from ..lowering.values import Producer
+from ..passes.dataflow import Dataflow, is_product, is_relayout
+
+
+@dataclass(frozen=True)
+class Precision:
+    """`multiply_adds` is by the dtype of the operands. The others give node names by reason."""
+
+    multiply_adds: dict[str, int] = field(default_factory=dict)
+    kept_fp32: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    not_quantized: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+def sizes_of(producers: Mapping[Node, Producer]) -> dict[Dim, int]:
+    """The size that engines are tuned for, for each dynamic size of a product that has bounds."""
+    sizes: dict[Dim, int] = {}
+    for node, producer in producers.items():
+        if is_product(node):
+            values = (*producer.inputs, *producer.outputs)
+            for tensor, value in zip((*node.inputs, *node.outputs), values, strict=True):
+                for label, size in zip(tensor.shape, value.shape, strict=True):
+                    if not isinstance(size, int) and label not in sizes:
+                        sizes[label] = bounds.opt if (bounds := size.bounds()) else 1
+    return sizes
+
+
+def describe_precision(
+    subgraph: Subgraph,
+    sizes: Mapping[Dim, int],
+    kept: Mapping[Node, str],
+    unquantized: Mapping[Node, str],
+) -> Precision:
+    work: Counter[str] = Counter()
+    if products := list(filter(is_product, subgraph.nodes)):
+        flow = Dataflow(subgraph)
+        for node in products:
+            left, right = (_narrowest(flow, operand) for operand in node.inputs[:2])
+            # TensorRT computes in 8 bits, or in a low type, only if both operands have it.
+            dtype = left if left == right else node.inputs[0].dtype
+            work[dtype] += _multiply_adds(node, sizes)
+    return Precision(dict(work), _by_reason(kept), _by_reason(unquantized))
+
+
+def _narrowest(flow: Dataflow, operand: Tensor) -> str:
+    maker = flow.makers.get(flow.origin(operand, is_relayout))
+    if maker and isinstance(maker.op, p.Cast | p.Dequantize):
+        source = maker.inputs[0].dtype
+        is_dequantized = isinstance(maker.op, p.Dequantize) and source in QUANTIZED
+        if is_dequantized or (source in ("float16", "bfloat16") and operand.dtype == "float32"):
+            return source
+    return operand.dtype
+
+
+def _multiply_adds(node: Node, sizes: Mapping[Dim, int]) -> int:
+    data, kernel, result = node.inputs[0].shape, node.inputs[1].shape, node.outputs[0].shape
+    if isinstance(node.op, p.MatMul):
+        factors = (*result, data[-2 if node.op.transpose_left else -1])
+    else:
+        factors = (*(result if isinstance(node.op, p.Convolution) else data), *kernel[1:])
+    return math.prod(size if isinstance(size, int) else sizes.get(size, 1) for size in factors)
+
+
+def _by_reason(reasons: Mapping[Node, str]) -> dict[str, tuple[str, ...]]:
+    names: dict[str, dict[str, None]] = defaultdict(dict)
+    for node, reason in reasons.items():
+        names[reason].update(dict.fromkeys(node.sources))
+    return {reason: tuple(each) for reason, each in names.items()}
