@@ -33,6 +33,9 @@ def convolution(graph: GraphBuilder, call: Call) -> Value:
         raise Unsupported(f"TensorRT does not convolve in {call.dtype}")
     # TVM converts both operands to the result's dtype before it multiplies them.
     data, kernel = (graph.cast(call.tensor(index), call.dtype) for index in (0, 1))
+    if transposed and call.dtype == "bfloat16":
+        # TensorRT has no deconvolution in bfloat16.
+        data, kernel = (graph.cast(value, "float32") for value in (data, kernel))
     data = relayout(graph, data, attrs.data_layout, "NC" + letters)
     kernel = relayout(graph, kernel, attrs.kernel_layout, ("IO" if transposed else "OI") + letters)
     if not all(isinstance(size, int) and size for size in (data.shape[1], *kernel.shape)):
@@ -44,6 +47,7 @@ def convolution(graph: GraphBuilder, call: Call) -> Value:
         result = _transposed(graph, data, kernel, replace(window, pad_after=after), attrs.groups)
     else:
         result = _forward(graph, data, kernel, window, attrs.groups)
+    result = graph.cast(result, call.dtype)
     return relayout(graph, result, "NC" + letters, attrs.out_layout or attrs.data_layout)
 
 

@@ -32,7 +32,7 @@ class Tap(NamedTuple):
     position: Real
     weight: Real | None = None
 
-    def index(self, extent: Dim) -> Value:
+    def clipped_index(self, extent: Dim) -> Value:
         """The nearest position inside the axis, as int32."""
         inside = self.position.clipped(extent - 1).value
         return stored_if_constant(self.position.graph.cast(inside, "int32"))

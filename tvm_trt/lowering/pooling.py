@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-import ml_dtypes
 import numpy as np
 
 from tvm_trt_runtime import dtypes
@@ -110,7 +109,9 @@ def widened(graph: GraphBuilder, data: Value, kind: Kind) -> Value:
 
 def _lowest(dtype: str) -> int | float:
     if dtype in dtypes.FLOATS:
-        return float(ml_dtypes.finfo(dtypes.to_numpy(dtype)).min)
+        # The last finite value is the one next to minus infinity.
+        infinity, zero = np.array([-np.inf, 0], dtypes.to_numpy(dtype))
+        return float(np.nextafter(infinity, zero))
     if dtype not in dtypes.INTS | dtypes.BYTES:
         raise Unsupported(f"TensorRT does not pool {dtype}")
     return int(np.iinfo(dtype).min)

@@ -163,7 +163,9 @@ def _resize_axis(
     taps = taps_around(positions, how.method, how.rounding, how.cubic_alpha)
 
     def pixels(tap: Tap) -> Value:
-        return graph.gather(data, graph.reshape(tap.index(extent), positions.value.shape[:1]), axis)
+        return graph.gather(
+            data, graph.reshape(tap.clipped_index(extent), positions.value.shape[:1]), axis
+        )
 
     weights = [tap.weight for tap in taps if tap.weight]
     if not weights:

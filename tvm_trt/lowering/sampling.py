@@ -128,7 +128,7 @@ def _sample(
         first = graph.binary("mul", row, graph.scalar(extent, "int32"))
         terms = []
         for tap in taps[number]:
-            term = along(number + 1, graph.binary("add", first, tap.index(extent)))
+            term = along(number + 1, graph.binary("add", first, tap.clipped_index(extent)))
             if zero_outside:
                 term = term.zero_where(graph.unsqueeze(tap.position.is_outside(extent - 1), -1))
             if tap.weight:

@@ -95,6 +95,12 @@ CASES = [
         [random(1, 4, 3, 3, dtype="float16")],
     ),
     Case(
+        "bfloat16",
+        lambda x, k: [nn.conv2d(x, k), nn.conv2d_transpose(x, k)],
+        [random(1, 1, 3, 3, dtype="bfloat16"), random(1, 1, 1, 1, dtype="bfloat16")],
+        expected=lambda x, k: [x * k, x * k],
+    ),
+    Case(
         "integers",
         lambda x: nn.conv2d(x, weight(2, 1, 2, 2, dtype="int32")),
         [random(1, 1, 3, 3, dtype="int32")],

@@ -29,6 +29,7 @@ def depthwise(x, multiplier, **layouts):
     return nn.conv2d(x, weight(*shape), padding=1, groups=groups, **sizes, **layouts)
 
 
+# Relay infers some shapes wrongly unless it is given `channels` and `kernel_size`.
 CASES = [
     Case("plain", images, [IMAGE]),
     Case("dynamic", images, [Dynamic(("n", 4, "h", "w"), IMAGE, random(1, 4, 4, 9))]),
@@ -60,7 +61,7 @@ CASES = [
     Case(
         "lines",
         lambda x: [
-            nn.conv1d(x, weight(6, 2, 3), 2, (2, 1), 2, groups=2),
+            nn.conv1d(x, weight(6, 2, 3), 2, (2, 1), 2, groups=2, channels=6, kernel_size=3),
             nn.conv1d(x, weight(3, 7, 2), data_layout="NWC", kernel_layout="WIO"),
             nn.conv1d_transpose(x, weight(4, 3, 3), (2,), (1,), output_padding=(1,)),
         ],
@@ -70,14 +71,18 @@ CASES = [
         "volumes",
         lambda x: [
             nn.conv3d(x, weight(3, 2, 2, 3, 2), (1, 2, 1), (1, 0, 1, 0, 2, 1)),
-            nn.conv3d_transpose(x, weight(2, 3, 2, 2, 3), (2, 1, 2), (0, 1, 1)),
+            nn.conv3d_transpose(
+                x, weight(2, 3, 2, 2, 3), (2, 1, 2), (0, 1, 1), channels=3, kernel_size=(2, 2, 3)
+            ),
         ],
         [random(1, 2, 3, 4, 5)],
     ),
     Case("run_time_kernel", nn.conv2d, [IMAGE, random(3, 4, 2, 3)]),
     Case(
         "integers",
-        lambda x: nn.conv2d(x, weight(2, 1, 2, 2, dtype="int8"), out_dtype="int32"),
+        lambda x: nn.conv2d(
+            x, weight(2, 1, 2, 2, dtype="int8"), channels=2, kernel_size=2, out_dtype="int32"
+        ),
         [random(1, 1, 3, 3, dtype="int8")],
         stays={"nn.conv2d": "does not convolve in int32"},
     ),
