@@ -35,7 +35,6 @@ class _Caster:
         self._given = self._flow.downstream(floats(self._flow.subgraph.inputs), lambda node: True)
         # The new tensors that stand for an old one. All others are cast from the first.
         self._forms: dict[Tensor, dict[str, Tensor]] = {}
-        self._widened: dict[Tensor, Tensor] = {}
         self._saturated: dict[Tensor, Tensor] = {}
 
     def run(self) -> Rewritten:
@@ -93,12 +92,14 @@ class _Caster:
             self._copy(node, [operand])
 
     def _widened_product(self, node: Node) -> None:
-        wide = tuple(self._widen(self._lowered(each, node), node) for each in node.inputs)
+        """TensorRT fuses the casts only if all three are there, and no other node shares one."""
+        operands = (self._lowered(each, node) for each in node.inputs)
+        wide = tuple(self._emit_cast(operand, "float32", node) for operand in operands)
         result = node.outputs[0]
         total = Tensor("float32", result.shape, name=result.name)
         self._rewriter.add(node, Node(node.op, wide, (total,), node.sources))
         self._forms[result] = {self._low: self._emit_cast(total, self._low, node)}
-        if result.dtype == "float32":
+        if result.dtype == "float32" and result in self._facts.deciding:
             self._forms[result]["float32"] = total
 
     def _lowered(self, tensor: Tensor, user: Node) -> Tensor:
@@ -135,16 +136,9 @@ class _Caster:
             with np.errstate(over="ignore"):
                 data = first.weight.data.astype(to_numpy(dtype))
             forms[dtype] = constant(data, first.weight, f"cast {dtype}")
-        elif first.dtype == self._low:
-            forms[dtype] = self._widen(first, user)
         else:
             forms[dtype] = self._emit_cast(first, dtype, user)
         return forms[dtype]
-
-    def _widen(self, tensor: Tensor, user: Node) -> Tensor:
-        if tensor not in self._widened:
-            self._widened[tensor] = self._emit_cast(tensor, "float32", user)
-        return self._widened[tensor]
 
     def _emit_cast(self, tensor: Tensor, dtype: str, user: Node) -> Tensor:
         return self._rewriter.emit(user, p.Cast(dtype), [tensor], dtype, tensor.name)

@@ -16,8 +16,6 @@ from .limits import MAX_MASKS
 
 OP_PREFIX = "op:"
 
-# TensorRT has no bfloat16 form of these.
-_NOT_IN_BFLOAT16: tuple[str, ...] = ()
 _SCALE_TOLERANCE = 2**-10
 
 
@@ -42,8 +40,8 @@ def by_op_type(node: Node, facts: Analysis) -> str | None:
         return "powers, exponentials and running totals overflow easily"
     if hazards.is_reciprocal(node):
         return "the reciprocal of a small number overflows"
-    if facts.limits.dtype == "bfloat16" and node.op.name in _NOT_IN_BFLOAT16:
-        return f"TensorRT has no {node.op.name} in bfloat16"
+    if facts.limits.dtype == "bfloat16" and isinstance(node.op, p.Deconvolution):
+        return "TensorRT has no deconvolution in bfloat16"
     return None
 
 

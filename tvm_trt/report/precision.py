@@ -48,6 +48,11 @@ def describe_precision(
             left, right = (_narrowest(flow, operand) for operand in node.inputs[:2])
             # TensorRT computes in 8 bits, or in a low type, only if both operands have it.
             dtype = left if left == right else node.inputs[0].dtype
+            users = flow.users[node.outputs[0]]
+            is_narrowed = [user.op for user in users] == [p.Cast(dtype)]
+            if dtype not in QUANTIZED and not is_narrowed:
+                # Without the cast of its result, a product is not fused with those of its operands.
+                dtype = node.inputs[0].dtype
             work[dtype] += _multiply_adds(node, sizes)
     return Precision(dict(work), _by_reason(kept), _by_reason(unquantized))
 
