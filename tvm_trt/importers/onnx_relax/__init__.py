@@ -1,6 +1,5 @@
 """Imports an ONNX model into Relax, with a symbolic shape for every tensor."""
 
-import contextlib
 import json
 from pathlib import Path
 from typing import Any
@@ -35,22 +34,22 @@ def import_onnx(model: onnx.ModelProto, options: Options, folder: Path | None) -
             with explained(f"the input {info.name!r}"):
                 inputs[info.name] = _parameter(graph, info, options)
 
-    builder = graph.builder
+    def outputs() -> Any:
+        values = walker.run_graph(model.graph, inputs)
+        results = list(map(_result, model.graph.output, values))
+        return results[0] if len(results) == 1 else relax.Tuple(results)
+
     # Relax allows no `if` in a dataflow block.
     is_straight = all(node.op_type != "If" for body in _bodies(model) for node in all_nodes(body))
+    params = [tensor.expr for tensor in inputs.values()]
     with explained("the model"):
-        with builder.function("main", [tensor.expr for tensor in inputs.values()]):
-            with builder.dataflow() if is_straight else contextlib.nullcontext():
-                values = walker.run_graph(model.graph, inputs)
-                results = list(map(_result, model.graph.output, values))
-                result = results[0] if len(results) == 1 else relax.Tuple(results)
-                result = builder.emit_output(result) if is_straight else builder.emit(result)
-            builder.emit_func_output(result)
-        mod = builder.get()
-        main = name_calls(without_unused(mod["main"]), graph.names)
+        graph.builder.begin_scope(params)
+        main = relax.Function(params, without_unused(graph.body(outputs, is_straight)))
     names = json.dumps([info.name for info in model.graph.output])
-    kernels = {name: each for name, each in mod.functions_items() if name.name_hint != "main"}
-    return tvm.IRModule({**kernels, "main": main.with_attr(OUTPUT_NAMES, names)})
+    mod = graph.builder.get()
+    attrs = {"global_symbol": "main", OUTPUT_NAMES: names}
+    main = name_calls(main, graph.names).with_attrs(attrs)
+    return tvm.IRModule({**dict(mod.functions_items()), "main": main})
 
 
 def _bodies(model: onnx.ModelProto) -> list[Any]:

@@ -51,6 +51,19 @@ class Graph:
     def parameter(self, name: str, shape: Sequence[Dim], dtype: str) -> Tensor:
         return Tensor(self, dtype, tuple(shape), relax.Var(name, self._type(shape, dtype)))
 
+    def body(self, build: Callable[[], Any], is_dataflow: bool) -> Any:
+        """The body of a function or branch: what `build` emits, and then what it returns."""
+        builder = self.builder
+        (builder._begin_dataflow_block if is_dataflow else builder._begin_binding_block)()
+        try:
+            result = (builder.emit_output if is_dataflow else builder.emit)(build())
+        finally:
+            # Unlike its own scopes, this leaves no block open for the builder to print about.
+            block = builder._end_block()
+        body = relax.SeqExpr([block], result)
+        relax.expr._update_type(body, result.ty)
+        return body
+
     def constant(self, data: Any, dtype: str | None = None) -> Tensor:
         """A number, a size, or an array of them."""
         array = np.asarray(data)

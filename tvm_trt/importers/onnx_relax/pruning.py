@@ -5,9 +5,8 @@ from typing import Any
 from tvm import relax
 
 
-def without_unused(function: Any) -> Any:
+def without_unused(body: Any) -> Any:
     """Unlike TVM's pass, this keeps every variable and every `match_cast`, which defines sizes."""
-    body = function.body
     needed = set(relax.analysis.free_vars(body.body))
     blocks = []
     for block in reversed(list(body.blocks)):
@@ -19,6 +18,4 @@ def without_unused(function: Any) -> Any:
         blocks.append(type(block)(kept[::-1]))
     pruned = relax.SeqExpr(blocks[::-1], body.body)
     relax.expr._update_type(pruned, body.ty)
-    return relax.Function(
-        function.params, pruned, function.ret_ty, function.is_pure, function.attrs
-    )
+    return pruned

@@ -139,7 +139,11 @@ class Tensor:
         return (self + extent).where(self < 0, self)
 
     def cast(self, dtype: str) -> Tensor:
-        return self if dtype == self.dtype else self.apply(op.astype, dtype)
+        if dtype == self.dtype:
+            return self
+        if "float8" in dtype or "float8" in self.dtype:
+            raise Unsupported("TVM's casts to and from float8 get zeros and NaN wrong")
+        return self.apply(op.astype, dtype)
 
     def reshape(self, shape: Iterable[Dim]) -> Tensor:
         shape = tuple(map(self.graph.sizes.simplify, shape))

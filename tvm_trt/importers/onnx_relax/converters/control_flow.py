@@ -40,14 +40,11 @@ def branch(node: Node) -> tuple[Item, ...]:
 
 
 def _branch(node: Node, body: onnx.GraphProto) -> Any:
-    builder = node.graph.builder
-    builder._begin_binding_block()
-    try:
-        with node.graph.sizes.inner_scope():
-            result = relax.Tuple(node.graph.express(_tensors(node.run_graph(body, []))))
-    finally:
-        block = builder._end_block()
-    return relax.SeqExpr([block], result)
+    def results() -> Any:
+        return relax.Tuple(node.graph.express(_tensors(node.run_graph(body, []))))
+
+    with node.graph.sizes.inner_scope():
+        return node.graph.body(results, is_dataflow=False)
 
 
 @converter("Loop")

@@ -37,7 +37,6 @@ _BROADCASTING = {
     "Sum": op.add,
     "Xor": op.logical_xor,
 }
-_FLOAT8_MAX = 448.0
 # Integer powers up to this one are written as products, which are exact.
 _MOST_FACTORS = 8
 
@@ -106,11 +105,6 @@ def bit_shift(node: Node) -> Tensor:
 def cast(node: Node) -> Tensor:
     data = node.input(0)
     dtype = dtype_name(node.attrs["to"]) if node.op == "Cast" else node.input(1).dtype
-    if "float8" in dtype and dtype != data.dtype:
-        if not node.attrs["saturate"]:
-            raise Unsupported("a cast to float8 must saturate")
-        data = data.cast("float32")
-        data = data.where(data.apply(op.isnan), data.clamp(-_FLOAT8_MAX, _FLOAT8_MAX))
     return data.cast(dtype)
 
 
@@ -178,23 +172,25 @@ def shrink(node: Node) -> Tensor:
     return (real - bias).where(real > limit, (real + bias).where(real < -limit, 0)).cast(data.dtype)
 
 
-@converter("Log1p")
-def log_of_one_plus(node: Node) -> Tensor:
-    data = widened(node.input(0))
-    # Dividing by what was really added to 1 cancels the rounding error of that sum.
-    total = data + 1
-    corrected = total.apply(op.log) * (data / (total - 1))
-    is_exact = (abs(data) < np.finfo(data.dtype).eps) | data.equals(math.inf)
-    return data.where(is_exact, corrected).cast(node.input(0).dtype)
+@converter("Log1p", "Expm1")
+def precise_near_zero(node: Node) -> Tensor:
+    data = node.input(0)
+    return (log1p if node.op == "Log1p" else _expm1)(widened(data)).cast(data.dtype)
 
 
-@converter("Expm1")
-def exp_minus_one(node: Node) -> Tensor:
-    data = widened(node.input(0))
-    # Near 0 the difference loses its digits, and this identity does not.
-    exponential = data.apply(op.exp)
-    small = (data / 2).apply(op.tanh) * (exponential + 1)
-    return small.where(abs(data) < 1, exponential - 1).cast(node.input(0).dtype)
+def log1p(x: Tensor) -> Tensor:
+    series = x * (1 - x * (1 / 2 - x * (1 / 3 - x / 4)))
+    return series.where(_is_near_zero(x), (x + 1).apply(op.log))
+
+
+def _expm1(x: Tensor) -> Tensor:
+    series = x * (1 + x * (1 / 2 + x * (1 / 6 + x / 24)))
+    return series.where(_is_near_zero(x), x.apply(op.exp) - 1)
+
+
+def _is_near_zero(x: Tensor) -> Tensor:
+    """Here the plain formulas lose their digits, and four terms of a series keep them."""
+    return abs(x) < np.finfo(x.dtype).eps ** 0.2
 
 
 def widened(data: Tensor) -> Tensor:

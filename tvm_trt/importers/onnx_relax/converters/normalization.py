@@ -84,10 +84,11 @@ def lp_normalization(node: Node) -> Tensor:
 
 @converter("LRN")
 def local_response_normalization(node: Node) -> Tensor:
-    data, attrs = node.input(0), node.attrs
+    data, attrs = widened(node.input(0)), node.attrs
     batch, channels, *space = data.shape
     squares = (data * data).reshape([batch, 1, channels, sizes.product(space)])
     reach = (attrs["size"] - 1) // 2, attrs["size"] // 2
     squares = pad(squares, [(0, 0), (0, 0), reach, (0, 0)], data.like(0))
     mean = squares.apply(op.nn.avg_pool2d, (attrs["size"], 1)).reshape(data.shape)
-    return data / (mean * attrs["alpha"] + attrs["bias"]) ** attrs["beta"]
+    result = data / (mean * attrs["alpha"] + attrs["bias"]) ** attrs["beta"]
+    return result.cast(node.input(0).dtype)

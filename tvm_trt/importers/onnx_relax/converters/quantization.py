@@ -80,14 +80,15 @@ def dequantize_linear(node: Node) -> Tensor:
     if not attrs.get("block_size"):
         return _dequantize(data, scale, zero, attrs.get("axis", 1)).cast(dtype)
     scale, zero = (_per_element(node, data, each).cast("float32") for each in (scale, zero))
-    return ((data.cast("float32") - zero) * scale).cast(dtype)
+    steps = _dequantize(data, scale.like(1), node.graph.constant(0, "int8"), 0)
+    return ((steps - zero) * scale).cast(dtype)
 
 
 @converter("DynamicQuantizeLinear")
 def dynamic_quantize_linear(node: Node) -> tuple[Tensor, Tensor, Tensor]:
     data = node.input(0)
     low, high = data.apply(op.min).minimum(0), data.apply(op.max).maximum(0)
-    scale = (high - low).where(high > low, 1) / 255
+    scale = ((high - low) / 255).where(high > low, 1)
     zero = (-low / scale).clamp(0, 255).apply(op.round).cast("uint8")
     return _quantize(data, scale, zero, 0, "uint8"), scale, zero
 

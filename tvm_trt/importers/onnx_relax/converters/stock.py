@@ -4,6 +4,7 @@ Its other converters hide the op in `call_tir`, lose dynamic shapes or the names
 ignore attributes. Those ops have converters of ours, or are expanded as ONNX functions.
 """
 
+import dataclasses
 from collections.abc import Sequence
 
 from tvm.relax.frontend.onnx.onnx_frontend import ONNXGraphImporter, onnx_input
@@ -13,10 +14,10 @@ from ..graph import Tensor
 from ..node import Node, converter
 
 _STANDARD = """
-    Acos Acosh AffineGrid ArgMax ArgMin Asin Asinh Atan Atanh BatchNormalization BitwiseAnd
+    Acos Acosh AffineGrid ArgMax ArgMin Asin Asinh Atan Atanh BitwiseAnd
     BitwiseOr BitwiseXor Compress Cos Cosh DepthToSpace Erf Exp Gelu GlobalAveragePool GlobalLpPool
-    GlobalMaxPool GridSample HardSigmoid HardSwish IsNaN LeakyRelu LogSoftmax MatMulInteger
-    MaxRoiPool Mish NonZero Reciprocal Relu Round Sigmoid Sign Sin Sinh Softmax Softplus Softsign
+    GlobalMaxPool GridSample HardSigmoid HardSwish IsNaN LeakyRelu MatMulInteger
+    MaxRoiPool Mish NonZero Reciprocal Relu Round Sigmoid Sign Sin Sinh Softplus Softsign
     Tan Tanh Trilu
 """.split()  # noqa: SIM905
 _MICROSOFT = ("BiasGelu", "FastGelu", "Gelu", "MatMulInteger16")
@@ -40,6 +41,15 @@ class _OneNodeImporter(ONNXGraphImporter):
 @converter(*_STANDARD, *(f"com.microsoft.{op}" for op in _MICROSOFT))
 def by_tvm(node: Node) -> tuple[Tensor, ...]:
     return _OneNodeImporter(node).convert(list(map(node.optional, range(len(node.inputs)))))
+
+
+@converter("BatchNormalization")
+def batch_normalization(node: Node) -> tuple[Tensor, ...]:
+    if any(node.wanted[1:]) and not node.attrs.get("training_mode"):
+        raise Unsupported("it gives statistics only with training_mode")
+    # ONNX's momentum weighs the old statistics, and Relax's the new.
+    attrs = node.attrs | {"momentum": 1 - node.attrs["momentum"]}
+    return by_tvm(dataclasses.replace(node, attrs=attrs))
 
 
 @converter("Unique")

@@ -130,7 +130,13 @@ def _pool(node: Node, name: str, data: Tensor, fill: Any, count_padding: bool) -
 
 @converter("AveragePool")
 def average_pool(node: Node) -> Tensor:
-    return _pool(node, "avg_pool{}d", node.input(0), 0, bool(node.attrs.get("count_include_pad")))
+    attrs, count_padding = node.attrs, bool(node.attrs.get("count_include_pad"))
+    if count_padding and attrs.get("ceil_mode") and max(attrs.get("dilations", [1])) > 1:
+        raise Unsupported(
+            "ONNX's own tests and onnxruntime disagree on the divisor of a dilated window "
+            "with both ceil_mode and count_include_pad"
+        )
+    return _pool(node, "avg_pool{}d", node.input(0), 0, count_padding)
 
 
 @converter("LpPool")
