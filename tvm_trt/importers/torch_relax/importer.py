@@ -10,13 +10,11 @@ from typing import Any
 import torch
 import tvm
 from tvm import relax
-from tvm.ir import prim
 from tvm.relax.frontend.torch.exported_program_translator import ExportedProgramImporter
 
 from tvm_trt_runtime.errors import ModelError, TvmTrtError
 
 from ...options import Options
-from ...relax.interface import read_interface
 from ...stubs import OUTPUT_NAMES
 from ..naming import name_calls
 from . import graph as fx
@@ -26,14 +24,13 @@ from .symbols import Refused, Symbols, as_prim, expression_of
 
 # TVM's converters that follow PyTorch for every argument. Of its others, some ignore an
 # argument, promote otherwise, or replace a random op by a constant.
-_FROM_TVM = {
-    "_assert_async.default": "_assert_async.default",
-    "_assert_async.msg": "_assert_async.msg",
-    "bucketize.Tensor": "bucketize.Tensor",
-    "median.default": "median.default",
-    "median.dim": "median.dim",
-    "torchvision.roi_align.default": "roi_align.default",
-}
+_FROM_TVM = (
+    "_assert_async.default",
+    "_assert_async.msg",
+    "bucketize.Tensor",
+    "median.default",
+    "median.dim",
+)
 
 
 class Importer(ExportedProgramImporter):
@@ -65,29 +62,23 @@ class Importer(ExportedProgramImporter):
         params = list(inputs.values())
         is_pure = not self._has_assert_async(program.graph_module)
         attrs = {OUTPUT_NAMES: json.dumps(list(outputs))}
+        checks = list(signature.range_checks(self._original, self._symbols, params, options))
         with builder.function("main", params, attrs, pure=is_pure):
-            self._check_ranges(params, options)
+            for size, formula in checks:
+                self._require(size, formula)
             # Relax allows neither effects nor branches in a dataflow block.
             is_dataflow = is_pure and not self._has_cond_op(nodes)
             with builder.dataflow() if is_dataflow else contextlib.nullcontext():
                 result = self._convert_nodes(program.graph_module, nodes, outputs.values())
-                self._raise_failures()
                 result = builder.emit_output(result) if is_dataflow else result
             builder.emit_func_output(result)
+        self._raise_failures()
         return tvm.IRModule({"main": name_calls(builder.get()["main"], self._names)})
 
-    def _check_ranges(self, params: Sequence[Any], options: Options) -> None:
-        """Outside the ranges that it was exported for, the graph may not be the model."""
-        inputs_only = tvm.IRModule({"main": relax.Function(params, relax.Tuple([]))})
-        bounds = read_interface(inputs_only, options).bounds
-        for size, low, high in signature.exported_ranges(self._original, self._symbols):
-            if not signature.check_bounds(size, low, high, bounds):
-                allowed = prim.Max(size, as_prim(low)) if low else size
-                self._require(size, allowed if high is None else prim.Min(allowed, as_prim(high)))
-
-    def _require(self, size: Any, expected: Any) -> None:
-        sizes = relax.ShapeExpr([as_prim(size).astype("int64")])
-        self.block_builder.match_cast(sizes, relax.ShapeType([as_prim(expected)]))
+    def _require(self, size: Any, formula: Any) -> None:
+        """Check at run time that the two are equal. TVM compiles a formula only in the pattern."""
+        pattern = relax.ShapeType([as_prim(formula).astype("int64")])
+        self.block_builder.match_cast(relax.ShapeExpr([as_prim(size)]), pattern)
 
     def _convert_nodes(self, module: Any, nodes: Sequence[Any], results: Iterable[Any]) -> Any:
         for node in nodes:
@@ -138,7 +129,7 @@ class Importer(ExportedProgramImporter):
         if node.target is operator.getitem:
             return arguments[0][arguments[1]]
         if name == "_assert_scalar.default":
-            return self._require(arguments[0], 1)
+            return self._require(1, arguments[0])
         if name in ("_local_scalar_dense.default", "item.default"):
             return self._number(at, node, arguments[0])
         if name == "cond":
@@ -146,7 +137,9 @@ class Importer(ExportedProgramImporter):
         elif convert := fx.find_converter(node.target):
             result = convert(at, *arguments)
         elif name in _FROM_TVM:
-            result = self.convert_map[_FROM_TVM[name]](node)
+            result = self.convert_map[name](node)
+        elif torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
+            raise Refused("it is random: pass its result as an input, or call eval() on the model")
         else:
             raise Refused("no converter is known for it")
         if not isinstance(example, list | tuple):

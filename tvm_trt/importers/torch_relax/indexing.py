@@ -67,6 +67,17 @@ def masked_select(at: Site, x: Any, mask: Any) -> Any:
     return index(at, at.broadcast(x, shape_of(mask)), [mask])
 
 
+@converter("masked_scatter")
+def masked_scatter(at: Site, x: Any, mask: Any, source: Any) -> Any:
+    """The place of an element in `source` is its rank in the mask, so no size depends on data."""
+    mask = at.broadcast(mask, at.shape)
+    flags = at.tensor(at.reshape(mask, [math.prod(at.shape)]), "int64")
+    # Where the mask is false this reads a leading zero, which an empty source has too.
+    ranks = op.multiply(op.cumsum(flags, 0, "int64"), flags)
+    values = op.concat([op.zeros([1], at.dtype), at.reshape(source, [math.prod(shape_of(source))])])
+    return op.where(mask, at.reshape(op.take(values, ranks, 0), at.shape), x)
+
+
 @converter("index.Tensor", "_unsafe_index.Tensor")
 def index(at: Site, x: Any, indices: Sequence[Any]) -> Any:
     picked = _Selection(at, x, indices)

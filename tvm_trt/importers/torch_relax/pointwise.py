@@ -160,6 +160,22 @@ def exp2(at: Site, x: Any) -> Any:
     return power(at, 2.0, x)
 
 
+@converter("erfc")
+def erfc(at: Site, x: Any) -> Any:
+    return subtract(at, 1, op.erf(at.tensor(x)))
+
+
+@converter("hypot")
+def hypot(at: Site, left: Any, right: Any) -> Any:
+    return op.sqrt(op.add(*(op.square(at.tensor(each, at.wide_dtype)) for each in (left, right))))
+
+
+@converter("round.decimals")
+def round_to_decimals(at: Site, x: Any, decimals: int) -> Any:
+    factor = at.tensor(10.0**decimals, at.wide_dtype)
+    return op.divide(op.round(op.multiply(at.tensor(x, at.wide_dtype), factor)), factor)
+
+
 @converter("log1p")
 def log1p(at: Site, x: Any) -> Any:
     x = at.tensor(x)

@@ -97,6 +97,12 @@ def top_k(at: Site, x: Any, count: Any, axis: int, largest: bool, _sorted: bool)
     return [at.narrow(each, axis, 0, count) for each in sort(at, x, axis, largest)]
 
 
+@converter("kthvalue")
+def kth_value(at: Site, x: Any, place: Any, axis: int, _keep: bool) -> list[Any]:
+    found = (at.narrow(each, axis, place - 1, 1) for each in sort(at, x, axis, False))
+    return [at.reshape(each, at.shape) for each in found]
+
+
 @converter("sort.default")
 def sort(at: Site, x: Any, axis: int, descending: bool) -> list[Any]:
     order = at.emit(op.argsort(x, axis, descending, "int64"))

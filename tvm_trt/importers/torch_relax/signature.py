@@ -1,7 +1,7 @@
 """The inputs, outputs and weights of a program, under the user's names."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sympy
@@ -9,13 +9,14 @@ import torch
 import tvm
 from torch.export.graph_signature import InputKind, OutputKind
 from tvm import relax
+from tvm.ir import prim
 
 from tvm_trt_runtime.errors import ModelError, OptionsError
-from tvm_trt_runtime.subgraph import Bounds
 
-from ...relax.interface import named_constant
+from ...options import Options
+from ...relax.interface import named_constant, read_interface
 from .site import dtype_name
-from .symbols import Symbols, expression_of
+from .symbols import Symbols, as_prim, expression_of
 
 
 def declare_inputs(program: Any, symbols: Symbols) -> dict[str, Any]:
@@ -58,27 +59,32 @@ def _dim_name(size: Any) -> str | None:
     return None
 
 
-def exported_ranges(program: Any, symbols: Symbols) -> Iterator[tuple[Any, int, int | None]]:
-    """Each size of the inputs, with the least and the most for which the graph holds."""
-    for expr, limits in program.range_constraints.items():
-        if isinstance(expr, sympy.Symbol) and symbols.knows(expr):
-            # PyTorch traces as if every size were at least 2, and then allows 0 and 1 too.
-            low = int(limits.lower) if limits.lower > 2 else 0
-            high = int(limits.upper) if isinstance(limits.upper, sympy.Integer) else None
-            if low or high is not None:
-                yield symbols.convert(expr), low, high
+def range_checks(
+    program: Any, symbols: Symbols, inputs: Sequence[Any], options: Options
+) -> Iterator[tuple[Any, Any]]:
+    """Outside the ranges that it was exported for, the graph may not be the model.
 
-
-def check_bounds(size: Any, low: int, high: int | None, bounds: Mapping[str, Bounds]) -> bool:
-    """Whether the options keep `size` in its exported range. They may not widen it."""
-    given = bounds.get(size.name) if isinstance(size, tvm.ir.Var) else None
-    if given and (given.min < low or (high is not None and given.max > high)):
-        exported = f"at least {low}" if high is None else f"{low} to {high}"
-        raise OptionsError(
-            f"{size.name!r} cannot be {given.min} to {given.max}: "
-            f"the program was exported for {exported}"
-        )
-    return given is not None
+    Gives each size that the options leave unbounded, with that size clamped to its range.
+    """
+    inputs_only = tvm.IRModule({"main": relax.Function(inputs, relax.Tuple([]))})
+    bounds = read_interface(inputs_only, options).bounds
+    for symbol, limits in program.range_constraints.items():
+        if not (isinstance(symbol, sympy.Symbol) and symbols.knows(symbol)):
+            continue
+        size = symbols.convert(symbol)
+        # PyTorch traces as if every size were at least 2, and then allows 0 and 1 too.
+        low = int(limits.lower) if limits.lower > 2 else 0
+        high = int(limits.upper) if isinstance(limits.upper, sympy.Integer) else None
+        given = bounds.get(size.name) if isinstance(size, tvm.ir.Var) else None
+        if given and (given.min < low or (high is not None and given.max > high)):
+            exported = f"at least {low}" if high is None else f"{low} to {high}"
+            raise OptionsError(
+                f"{size.name!r} cannot be {given.min} to {given.max}: "
+                f"the program was exported for {exported}"
+            )
+        if not given and (low or high is not None):
+            clamped = prim.Max(size, as_prim(low))
+            yield size, clamped if high is None else prim.Min(clamped, as_prim(high))
 
 
 def read_weight(program: Any, spec: Any) -> Any:

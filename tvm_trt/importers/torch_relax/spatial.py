@@ -63,9 +63,21 @@ def _adaptive_average_pool(count: int, at: Site, x: Any, _size: Any) -> Any:
     return _pool(at, "adaptive_avg_pool", count, x, output_size=sizes)
 
 
+def _adaptive_max_pool(count: int, at: Site, x: Any, _size: Any) -> list[Any]:
+    kept, sizes = at.shape[:-count], zip(shape_of(x)[-count:], at.shape[-count:], strict=True)
+    split = []
+    for size, wanted in sizes:
+        if not at.symbols.are_equal(size % wanted, 0):
+            raise Refused("the sizes of the result must divide those of the operand")
+        split += [wanted, size // wanted]
+    windows = list(range(len(kept) + 1, len(kept) + 2 * count, 2))
+    return [op.max(at.reshape(x, kept + split), windows), None]
+
+
 _POOLS: dict[str, Callable[..., Any]] = {
     "max_pool{}d": _max_pool,
     "max_pool{}d_with_indices": _max_pool,
+    "adaptive_max_pool{}d": _adaptive_max_pool,
     "avg_pool{}d": _average_pool,
     "adaptive_avg_pool{}d": _adaptive_average_pool,
     "_adaptive_avg_pool{}d": _adaptive_average_pool,
