@@ -7,6 +7,7 @@ from .compiler import compile
 from .frontends import partition_for_tensorrt, partition_report
 from .options import Options
 from .report import Report
+from .verification import Verification, verify
 
 __all__ = [
     "CompiledModel",
@@ -14,9 +15,11 @@ __all__ = [
     "Options",
     "Report",
     "TvmTrtError",
+    "Verification",
     "__version__",
     "compile",
     "load",
     "partition_for_tensorrt",
     "partition_report",
+    "verify",
 ]

@@ -30,11 +30,11 @@ def device_of(target: Any) -> str:
 def import_and_partition(model: Any, options: Options | None, device: str | None = None) -> Any:
     options = checked_options(options)
     mod, params = import_module(model, options)
+    mod = with_io_types(mod, params, options)
     return frontend().partition_module(mod, params, observed(mod, params, options), device)
 
 
 def import_module(model: Any, options: Options) -> tuple[Any, Mapping[str, Any]]:
-    """The module to partition, with the input and output types that `options` ask for."""
     frontend()
     with progress.step("Importing"):
         mod, params = import_model(model, options)
@@ -42,4 +42,4 @@ def import_module(model: Any, options: Options) -> tuple[Any, Mapping[str, Any]]
         raise ModelError(
             "the module is already partitioned: pass the original, or build it with TVM"
         )
-    return with_io_types(mod, params, options), params
+    return mod, params

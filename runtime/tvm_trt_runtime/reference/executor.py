@@ -86,7 +86,7 @@ def run_on_arrays(
 ) -> None:
     """Serve a partition's call with a function of arrays, which must not keep its arguments."""
     pairs = zip(subgraph.inputs, inputs, strict=True)
-    results = evaluate([_read(buffer, tensor.dtype, stream) for tensor, buffer in pairs])
+    results = evaluate([read_buffer(buffer, tensor.dtype, stream) for tensor, buffer in pairs])
     for result, buffer in zip(results, outputs, strict=True):
         if result.shape != buffer.shape:
             raise ExecutionError(
@@ -95,7 +95,7 @@ def run_on_arrays(
         _write(buffer, result, stream)
 
 
-def _read(buffer: Buffer, dtype: str, stream: int) -> np.ndarray:
+def read_buffer(buffer: Buffer, dtype: str, stream: int) -> np.ndarray:
     if buffer.gpu is None:
         return buffer.host_view(dtype)
     array = np.empty(buffer.shape, dtypes.to_numpy(dtype))
