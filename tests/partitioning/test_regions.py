@@ -35,6 +35,12 @@ def twice(x):
     return [y, x, y, op.exp(y), const(WEIGHT), op.exp(const(WEIGHT))]
 
 
+def there_and_back(x):
+    y = ir.named(op.tanh(x))
+    flat = ir.named(op.reshape(y, (1, 8)))
+    return [y, op.reshape(flat, (2, 4)), op.reshape(ir.transpose(flat), (2, 4)), flat]
+
+
 def weights_on_both_sides(x):
     turned = ir.named(ir.transpose(const(WEIGHT)))
     return ir.matmul(root_in_tvm(op.exp(ir.matmul(x, turned))), turned)
@@ -54,6 +60,7 @@ CASES = [
         lambda x: [op.tanh(x), op.reshape(const([1, 200], "uint8"), (2, 1))],
         [X],
     ),
+    Case("outputs_with_the_same_bytes", there_and_back, [X]),
     Case("unused_input", lambda x, y: op.tanh(x), [X, random(3)]),
     Case("scalars", lambda x, y: [op.add(x, y), op.exp(x)], [random(), random(3)]),
     Case("same_operand_twice", lambda x: op.multiply(x, x), [X]),

@@ -61,7 +61,6 @@ def export_with_stock_calls(mod, path, executor, use_vm=False):
     """Build and export a partitioned module as a user of TVM would."""
     target = target_for(executor)
     if FRONTEND == "relax":
-        target = {"kind": "cuda", "arch": "sm_75"} if target == "cuda" else target
         built = tvm.compile(relax.transform.RunCodegen()(mod), target=target)
     else:
         built = relay.vm.compile(mod, target=target).mod if use_vm else relay.build(mod, target)

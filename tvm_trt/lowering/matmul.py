@@ -69,8 +69,12 @@ def _integer_product(graph: GraphBuilder, left: Value, right: Value) -> Value:
             length = min(step, depth - start)
             rows = graph.slice_axis(wide[0], -1, start, length)
             columns = graph.slice_axis(wide[1], -2, start, length)
-            parts.append(graph.cast(_product(graph, p.MatMul(), rows, columns), left.dtype))
-        return functools.reduce(functools.partial(graph.binary, "add"), parts)
+            part = graph.cast(_product(graph, p.MatMul(), rows, columns), "int32")
+            # TensorRT adds int32 parts into the product itself, in float32. Not so int64 ones.
+            parts.append(graph.cast(part, "int64"))
+        return graph.cast(
+            functools.reduce(functools.partial(graph.binary, "add"), parts), left.dtype
+        )
     terms = graph.binary("mul", graph.unsqueeze(left, -1), graph.unsqueeze(right, -3))
     count = sizes.product(terms.shape)
     if not isinstance(count, int) or count > _MAX_TERMS:

@@ -77,18 +77,20 @@ def pool(
     )
     is_symmetric = window.pad_before == window.pad_after == full.pad_after
     if has_layer and is_small and (kind == "max" or is_symmetric):
-        return _emit(graph, p.Pool(kind, size, full, count_padding), data)
-
-    source = data if has_layer else widened(graph, data, kind)
-    fill = _lowest(data.dtype) if kind == "max" else 0
-    padded = pad(graph, source, spatial_widths(full.pad_before, full.pad_after), fill=fill)
-    bare = replace(window, pad_before=(0,) * len(size), pad_after=(0,) * len(size))
-    if has_layer:
-        result = _emit(graph, p.Pool(kind, size, bare), padded)
+        result = _emit(graph, p.Pool(kind, size, full), data)
     else:
-        result = _combine_taps(graph, padded, "max" if kind == "max" else "add", size, bare)
+        source = data if has_layer else widened(graph, data, kind)
+        fill = _lowest(data.dtype) if kind == "max" else 0
+        padded = pad(graph, source, spatial_widths(full.pad_before, full.pad_after), fill=fill)
+        bare = replace(window, pad_before=(0,) * len(size), pad_after=(0,) * len(size))
+        if has_layer:
+            result = _emit(graph, p.Pool(kind, size, bare), padded)
+        else:
+            result = _combine_taps(graph, padded, "max" if kind == "max" else "add", size, bare)
     if kind == "max":
         return graph.cast_in_range(result, data.dtype)
+    if has_layer and is_symmetric and (count_padding or not any(window.pad_before)):
+        return result
     divisors = _divisors(graph, extents, result.shape[2:], size, window, count_padding)
     if has_layer:
         factors = graph.binary("div", math.prod(size), graph.cast(divisors, "float32"))

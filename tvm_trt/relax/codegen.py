@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tvm
+import tvm_ffi
 from tvm import relax
 
 from tvm_trt_runtime.subgraph import Bundle
 
 from ..stubs import CODEGEN, CONTAINER, REPORT, stub_symbol
+from .gpu_pipeline import cuda_pipeline
 from .stubs import compile_stubs
 
 _NUMBER = "tvm_trt.partition"
@@ -72,5 +74,16 @@ def build(mod: Any, target: Any) -> Any:
         # With no partition the codegen is never called, yet `load` needs the manifest.
         holder = compile_stubs(stored_container(mod), {})
         mod = mod.with_attr("external_mods", [*mod.attrs.get("external_mods", ()), holder])
-    mod = relax.transform.DecomposeOpsForInference()(relax.transform.RunCodegen()(mod))
-    return tvm.compile(mod, target=target)
+    mod = relax.transform.RunCodegen()(mod)
+    pipeline = cuda_pipeline(target) if target.kind.name == "cuda" else "default"
+    with tvm.transform.PassContext(disabled_pass=_unsafe_passes(mod)):
+        return tvm.compile(mod, target=target, relax_pipeline=pipeline)
+
+
+def _unsafe_passes(mod: Any) -> list[str]:
+    """After an `if`, TVM's memory plan reuses storage that only one branch allocated."""
+    found: list[Any] = []
+    for function in mod.functions.values():
+        if isinstance(function, relax.Function):
+            tvm_ffi.structural_walk(function.body, (relax.If, found.append))
+    return ["StaticPlanBlockMemory"] if found else []

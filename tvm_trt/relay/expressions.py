@@ -71,8 +71,9 @@ def read_type(kind: Any) -> ResultType:
 
 
 def read_attrs(attrs: Any) -> SimpleNamespace:
-    names = [] if attrs is None else attrs.keys()
-    return SimpleNamespace(**{name: _read_plain(attrs[name]) for name in names})
+    # Some attribute types have no Python class, and so no `keys`.
+    fields = [] if attrs is None else tvm.ir._ffi_api.AttrsListFieldInfo(attrs)
+    return SimpleNamespace(**{str(f.name): _read_plain(getattr(attrs, f.name)) for f in fields})
 
 
 def _read_plain(item: Any) -> Any:

@@ -1,5 +1,7 @@
 """The ONNX form of the primitives that compute."""
 
+import math
+
 from ..dtypes import INTS
 from ..subgraph import Tensor
 from ..subgraph import primitives as p
@@ -36,8 +38,16 @@ def activation(w: OnnxWriter, op: p.Activation, data: Tensor) -> str:
         case "softplus":
             smooth = w.add("Softplus", w.add("Mul", data, w.constant(op.beta, "float32")))
             return w.add("Mul", smooth, w.constant(op.alpha, "float32"))
-        case "gelu_erf" | "gelu_tanh":
-            return w.add("Gelu", data, approximate="tanh" if op.kind == "gelu_tanh" else "none")
+        case "gelu_erf":
+            return w.add("Gelu", data)
+        case "gelu_tanh":
+            # onnxruntime's own form loses digits below -3. This one is x / (1 + exp(-2u)).
+            one, weight, factor = (
+                w.constant(number, "float32") for number in (1, 0.044715, -math.sqrt(8 / math.pi))
+            )
+            cubic = w.add("Add", w.add("Mul", w.add("Mul", data, data), weight), one)
+            decay = w.add("Exp", w.add("Mul", w.add("Mul", data, cubic), factor))
+            return w.add("Div", data, w.add("Add", decay, one))
     return w.add(op.kind.capitalize(), data)
 
 

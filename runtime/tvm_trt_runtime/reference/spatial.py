@@ -24,7 +24,7 @@ def pool(w: OnnxWriter, op: p.Pool, data: Tensor) -> str:
     placement = {"kernel_shape": op.size, **_placement(op.window)}
     if op.kind == "max":
         return w.add("MaxPool", data, **placement)
-    return w.add("AveragePool", data, count_include_pad=int(op.count_padding), **placement)
+    return w.add("AveragePool", data, count_include_pad=1, **placement)
 
 
 @converter(p.Resize)

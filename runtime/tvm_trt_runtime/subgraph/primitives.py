@@ -220,13 +220,15 @@ class Deconvolution(Primitive, name="deconvolution"):
 
 @dataclass(frozen=True)
 class Pool(Primitive, name="pool"):
-    """Sizes round down, and dilations are 1. `count_padding` is for averages."""
+    """Sizes round down, and dilations are 1.
+
+    An average always counts the padding: TensorRT-RTX 1.6 mixes up layers that differ in that.
+    """
 
     operands = {"data": FLOATS}
     kind: Literal["max", "average"]
     size: tuple[int, ...]
     window: Window
-    count_padding: bool = False
 
 
 @dataclass(frozen=True)

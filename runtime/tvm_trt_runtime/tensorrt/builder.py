@@ -7,6 +7,7 @@ from ..dtypes import BYTES
 from ..errors import BuildError
 from ..subgraph import Node, Subgraph, Tensor
 from . import api
+from .aliases import output_sources
 from .api import DTYPES, trt
 from .layers import LAYERS, NetworkContext
 from .profiles import Profile
@@ -94,12 +95,13 @@ def _check_inferred(declared: Tensor, inferred: Any) -> None:
 
 
 def _mark_outputs(net: NetworkContext, subgraph: Subgraph) -> None:
-    for index, tensor in enumerate(subgraph.outputs):
+    for index in sorted(set(output_sources(subgraph))):
+        tensor = subgraph.outputs[index]
         if tensor.weight and tensor.dtype in BYTES:
             # TensorRT has no plain constants of these types.
             wide = net.constant(tensor.weight.data.astype("int32"))
             result = net.network.add_cast(wide, DTYPES[tensor.dtype]).get_output(0)
-        elif tensor.weight or net[tensor].is_network_input or net[tensor].is_network_output:
+        elif tensor.weight or net[tensor].is_network_input:
             result = net.network.add_identity(net[tensor]).get_output(0)
         else:
             result = net[tensor]

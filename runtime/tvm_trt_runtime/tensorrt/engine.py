@@ -1,5 +1,6 @@
 """A loaded engine, and the execution contexts through which threads call it."""
 
+import math
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from ..buffers import Buffer
 from ..errors import BuildError, ExecutionError
 from ..subgraph import Subgraph
 from . import api, cache
+from .aliases import output_sources
 from .api import trt
 from .builder import input_name, output_name
 from .plans import Plan
@@ -64,10 +66,12 @@ class Context:
             (index, input_name(index), subgraph.inputs[index].dtype)
             for index in subgraph.used_inputs()
         ]
+        sources = output_sources(subgraph)
         self._outputs = [
-            (index, output_name(index), tensor.dtype)
-            for index, tensor in enumerate(subgraph.outputs)
+            (index, output_name(index), subgraph.outputs[index].dtype)
+            for index in sorted(set(sources))
         ]
+        self._results = [(s, t.dtype) for s, t in zip(sources, subgraph.outputs, strict=True)]
         # On the default stream TensorRT would synchronise in every call.
         self._own_stream = cuda.Stream(gpu)
         self._last_stream = self._own_stream.handle
@@ -88,40 +92,39 @@ class Context:
             self._shapes = shapes
         for index, name, dtype in self._inputs:
             buffer = inputs[index]
-            if staged := self._bind(name, dtype, buffer):
-                cuda.copy(staged, buffer.pointer, buffer.size_in_bytes(dtype), stream)
-        downloads = [
-            (outputs[index], dtype, staged)
-            for index, name, dtype in self._outputs
-            if (staged := self._bind(name, dtype, outputs[index]))
-        ]
+            if (bound := self._bind(name, dtype, buffer)) != buffer.pointer:
+                cuda.copy(bound, buffer.pointer, buffer.size_in_bytes(dtype), stream)
+        written = {i: self._bind(name, dtype, outputs[i]) for i, name, dtype in self._outputs}
         with api.collected_errors() as errors:
             if not self._context.execute_async_v3(stream):
                 raise ExecutionError(f"TensorRT failed to run the engine: {' '.join(errors)}")
-        for buffer, dtype, staged in downloads:
-            cuda.copy(buffer.pointer, staged, buffer.size_in_bytes(dtype), stream)
-        if any(buffer.gpu is None for buffer, _, _ in downloads):
+        for buffer, (source, dtype) in zip(outputs, self._results, strict=True):
+            if written[source] != buffer.pointer:
+                cuda.copy(buffer.pointer, written[source], buffer.size_in_bytes(dtype), stream)
+        if outputs[0].gpu is None:
             cuda.synchronize(stream)
 
     def _set_shapes(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
         with api.collected_errors() as errors:
             for index, name, _ in self._inputs:
                 self._context.set_input_shape(name, inputs[index].shape)
-            inferred = [self._context.get_tensor_shape(name) for _, name, _ in self._outputs]
+            inferred = {i: self._context.get_tensor_shape(name) for i, name, _ in self._outputs}
         if errors:
             shapes = [list(buffer.shape) for buffer in inputs]
             raise ExecutionError(f"TensorRT refused the input shapes {shapes}: {errors[0]}")
-        for shape, buffer in zip(inferred, outputs, strict=True):
-            if tuple(shape) != buffer.shape:
+        for index, (buffer, (source, _)) in enumerate(zip(outputs, self._results, strict=True)):
+            shape = tuple(inferred[source])
+            is_copy = index != source and math.prod(shape) == math.prod(buffer.shape)
+            if shape != buffer.shape and not is_copy:
                 raise ExecutionError(
                     f"TensorRT gives a result of shape {shape} where TVM expects {buffer.shape}"
                 )
 
     def _bind(self, name: str, dtype: str, buffer: Buffer) -> int:
-        """Point the engine at `buffer`, or else at a stand-in, whose address is returned."""
+        """Point the engine at `buffer`, or else at a stand-in. Returns the address."""
         if buffer.gpu is not None and buffer.pointer and not buffer.pointer % _ALIGNMENT:
             self._context.set_tensor_address(name, buffer.pointer)
-            return 0
+            return buffer.pointer
         size = buffer.size_in_bytes(dtype)
         if name not in self._staging or self._staging[name].size < size:
             self._staging[name] = cuda.Memory(self._gpu, size)

@@ -49,7 +49,8 @@ CASES = [
         [Dynamic(("n",), random(4, dtype="int64"), random(7, dtype="int64"))],
         expected=lambda x: np.clip(x, 0, len(x) - 1),
     ),
-    clipped("clip_to_nan", DATA, (0.0, np.nan), stays={"clip": "NaN"}),
+    # For values above the lower limit, TVM's own CPU and GPU kernels disagree.
+    clipped("clip_to_nan", -np.abs(DATA), (0.0, np.nan), stays={"clip": "NaN"}),
     Case("dropout", lambda x: op.nn.dropout(op.exp(x)), [DATA]),
 ]
 

@@ -46,7 +46,7 @@ def pool(net: NetworkContext, op: p.Pool, data: Tensor) -> Any:
     kind = getattr(trt.PoolingType, op.kind.upper())
     added = net.network.add_pooling_nd(net[data], kind, op.size)
     _place(added, op.window)
-    added.average_count_excludes_padding = not op.count_padding
+    added.average_count_excludes_padding = False
     return added
 
 

@@ -1,0 +1,163 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.support.checks import TOLERANCE, assert_close
+from tests.support.data import random
+from tests.support.machine import HAS_GPU, target_for
+from tests.support.processes import ROOT, run_python
+from tvm_trt.cli import main
+
+MODEL = """
+<ir_version: 8, opset_import: ["": 17]>
+net (float[batch, 4] image) => (float[batch, 4] file) <float[4] bias = {1, 2, 3, 4}> {
+    shifted = Add(image, bias)
+    file = Tanh(shifted)
+}
+"""
+X = random(2, 4)
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cli")
+    onnx.save(onnx.parser.parse_model(MODEL), folder / "model.onnx")
+    (folder / "notes.txt").write_text("This is no model.\n")
+    (folder / "empty.onnx").touch()
+    for name, arrays in {
+        "good": {"image": X},
+        "misnamed": {"picture": X},
+        "wide": {"image": random(2, 5)},
+        "double": {"image": X.astype(np.float64)},
+        "pickled": {"image": np.array([{}])},
+    }.items():
+        np.savez(folder / name, **arrays)
+    command = ["compile", folder / "model.onnx", "-o", folder / "model.so", "--target", "llvm"]
+    assert main([*map(str, command), "--dim", "batch=1:2:8"]) == 0
+    return folder
+
+
+@pytest.fixture
+def cli(files, monkeypatch, capsys):
+    monkeypatch.chdir(files)
+
+    def call(line):
+        capsys.readouterr()
+        try:
+            status = main(line.split())
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return call
+
+
+def test_compile_then_run(cli, executor, tmp_path):
+    library, results = tmp_path / "net.so", tmp_path / "out.npz"
+    status, out, _ = cli(f"compile model.onnx -o {library} --target {target_for(executor)}")
+    assert status == 0
+    assert "2 of 2 ops run on TensorRT, in 1 partition." in out
+    status, out, _ = cli(
+        f"run {library} --inputs good.npz --outputs {results} --executor {executor}"
+    )
+    assert (status, out) == (0, "file: float32[2, 4]\n")
+    expected = np.tanh(X + np.arange(1, 5, dtype="float32"))
+    assert_close(np.load(results)["file"], expected, TOLERANCE[executor])
+
+
+def test_inspect_says_the_same_of_a_model_and_of_its_library(cli):
+    status, out, _ = cli("inspect model.onnx --dim batch=1:2:8")
+    assert (status, out) == cli("inspect model.so")[:2]
+    assert "Input  image: float32[batch, 4]" in out
+    assert "Bounds batch: 1 to 8, tuned for 2" in out
+
+
+def test_inspect_as_json_with_a_fixed_shape(cli):
+    report = json.loads(cli("inspect model.onnx --json --shape image=3x4")[1])
+    assert (report["total_ops"], report["offloaded_ops"], report["fallbacks"]) == (2, 2, [])
+    assert report["partitions"][0]["outputs"][0]["shape"] == [3, 4]
+
+
+def test_a_name_cannot_drive_the_terminal(cli, tmp_path):
+    model = onnx.parser.parse_model(MODEL)
+    model.graph.input[0].name = model.graph.node[0].input[0] = "image\x1b[2J"
+    onnx.save(model, tmp_path / "model.onnx")
+    out = cli(f"inspect {tmp_path / 'model.onnx'}")[1]
+    assert "\x1b" not in out
+    assert r"image\x1b[2J" in out
+
+
+RUN = "run model.so --executor reference"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("compile absent.onnx", "cannot read absent.onnx: No such file"),
+        ("compile notes.txt", "notes.txt is not an ONNX model"),
+        ("compile empty.onnx", "empty.onnx is not an ONNX model"),
+        ("compile model.onnx -o model.onnx", "would overwrite the model"),
+        ("compile model.onnx --target llvm -o absent/m.so", "cannot write absent/m.so"),
+        ("compile model.onnx --target quantum", "does not know the target 'quantum'"),
+        ("compile model.onnx --dim rows=4", "no input has a dimension 'rows'; the dynamic ones"),
+        ("compile model.onnx --dim batch=8:4:2", "must have min <= opt <= max"),
+        ("compile model.onnx --shape image=2x5", "the model fixes it at 4"),
+        ("inspect notes.txt", "not an ONNX model"),
+        ("inspect model.so --dim batch=2", "compiled already"),
+        ("run notes.txt", "notes.txt is not a compiled library"),
+        (RUN, "input 'image' is missing"),
+        (f"{RUN} --inputs misnamed.npz", "input 'image' is missing"),
+        (f"{RUN} --inputs wide.npz", "has shape [2, 5], expected [batch, 4]"),
+        (f"{RUN} --inputs double.npz", "is float64, expected float32"),
+        (f"{RUN} --inputs notes.txt", "not an .npz file"),
+        (f"{RUN} --inputs pickled.npz", "not an .npz file of plain arrays"),
+        (f"{RUN} --inputs good.npz --outputs absent/out.npz", "cannot write absent/out.npz"),
+    ],
+)
+def test_a_mistake_gets_one_line(cli, line, message):
+    status, out, err = cli(line)
+    assert (status, out) == (1, "")
+    assert err.startswith("tvm-trt: error: ")
+    assert message in err
+    assert err.count("\n") == 1
+
+
+def test_a_malformed_flag_shows_the_form(cli):
+    status, _, err = cli("compile model.onnx --dim batch=1:2")
+    assert status == 2
+    assert "is not like batch=8 or batch=1:8:32" in err
+
+
+@pytest.mark.parametrize(
+    ("absent", "message"),
+    [((), "no NVIDIA GPU is usable"), (("tensorrt", "tensorrt_rtx"), "TensorRT is not installed")],
+)
+def test_a_machine_that_cannot_run_engines_says_why(files, tmp_path, absent, message):
+    for name in absent:
+        (tmp_path / f"{name}.py").write_text(f'raise ImportError("No module named {name}")')
+    arguments = "-m", "tvm_trt", "run", files / "model.so", "--inputs", files / "good.npz"
+    done = run_python(*arguments, cwd=tmp_path, CUDA_VISIBLE_DEVICES="")
+    assert done.returncode == 1
+    assert message in done.stderr
+    assert done.stderr.count("\n") == 1
+
+
+def test_doctor_fails_exactly_where_engines_cannot_run(cli):
+    status, out, _ = cli("doctor")
+    assert "ok       TensorRT: " in out
+    assert status == int(not HAS_GPU) == out.count("problem  GPU") == out.count("problem")
+
+
+def test_progress_shows_on_a_terminal_only():
+    code = "import time, progress\nwith progress.step('Thinking'): time.sleep(1.5)"
+    command, folder = [sys.executable, "-c", code], ROOT / "runtime" / "tvm_trt_runtime"
+    screen, terminal = pty.openpty()
+    subprocess.run(command, cwd=folder, stderr=terminal, check=True)
+    assert b"Thinking ... " in os.read(screen, 1000)
+    assert not subprocess.run(command, cwd=folder, capture_output=True, check=True).stderr
