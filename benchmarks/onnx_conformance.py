@@ -46,6 +46,7 @@ SHAPE_LIKE = {
     "Range": (0, 1, 2),
     "Resize": (1, 2, 3),
     "Slice": (1, 2, 3, 4),
+    "Unpack": (1,),
 }
 # TensorRT multiplies float32 as TF32, so on the GPU these are held to TF32_TOLERANCE instead.
 PRODUCTS = frozenset(

@@ -66,7 +66,8 @@ CASES = [
     Case(
         "movement",
         IMAGE,
-        """y = Tile(x, {2,1,1,2}) rows = Slice(x, {1}, {5}, {2}) y2 = SpaceToDepth<blocksize=2>(rows)
+        """y = Tile(x, {2,1,1,2}) rows = Slice(x, {1}, {5}, {2})
+        y2 = SpaceToDepth<blocksize=2>(rows)
         y3 = DepthToSpace<blocksize=2, mode="CRD">(x) y4 = Trilu<upper=0>(x, #1)
         y5 = CenterCropPad<axes=[2,3]>(x, {3,9}) matrix = Reshape(x, {4,30})
         y6 = ReverseSequence<batch_axis=0, time_axis=1>(matrix, {3,30,1,7})""",
@@ -79,6 +80,14 @@ CASES = [
         y5 = OneHot<axis=1>(at, #8, {0.5, 2.0})""",
         runs=[{"at": [[-1, -8], [0, 5]]}],
     ),
+    Case(
+        "cache_update",
+        "float[2,5,3] cache, float[2,2,3] new, int64[2] at",
+        'y = TensorScatter<mode="circular">(cache, new, at)',
+        opset=24,
+        runs=[{"at": [1, 4]}],
+    ),
+    Case("empty_results", MATRIX, "y = Neg(x) y2 = Slice(x, {9}, {9}) y3 = ReduceMax(y2, {0})"),
     Case(
         "windows",
         IMAGE,
@@ -110,7 +119,8 @@ CASES = [
     Case(
         "recurrent",
         "float[3,2,4] x, int32[2] lengths",
-        """y, y2, y3 = LSTM<hidden_size=2, direction="bidirectional">(x, w2x8x4, w2x8x2, w2x16, lengths)
+        """y, y2, y3 = LSTM<hidden_size=2, direction="bidirectional">(
+            x, w2x8x4, w2x8x2, w2x16, lengths)
         y4, y5 = GRU<hidden_size=2, linear_before_reset=1>(x, w1x6x4, w1x6x2, w1x12, , w1x2x2)
         y6 = RNN<hidden_size=2, direction="reverse">(x, w1x2x4, w1x2x2)""",
         runs=[STEPS],
@@ -125,7 +135,8 @@ CASES = [
     Case(
         "loops_are_unrolled",
         MATRIX,
-        """y, y2 = Loop<body = step (int64 i, bool go, float[3,8] s) => (bool on, float[3,8] t, float[8] r) {
+        """y, y2 = Loop<body = step
+            (int64 i, bool go, float[3,8] s) => (bool on, float[3,8] t, float[8] r) {
             on = Identity(go) row = Gather(x, i) t = Mul(s, row) r = Neg(row) }>(#3, , x)
         y3, y4 = Scan<num_scan_inputs=1, scan_input_directions=[1], scan_output_axes=[1],
             body = add (float[8] a, float[8] e) => (float[8] b, float[8] o) {
@@ -144,9 +155,19 @@ CASES = [
         stays={"if": "control flow"},
     ),
     Case(
+        "branch_with_work_for_tvm",
+        "double[8] x, bool flag",
+        """a = If<then_branch = t () => (double[8] p) { p = Abs(x) },
+            else_branch = e () => (double[8] q) { r = Neg(x) s = Mul(r, x) q = Exp(s) }>(flag)
+        b = Mul(a, x) c = Add(b, a) y = Sub(c, b)""",
+        runs=[{"flag": True}, {"flag": False}],
+        stays={"if": "control flow"}
+        | dict.fromkeys(["abs", "negative", "multiply", "exp", "add", "subtract"], "float64"),
+    ),
+    Case(
         "functions",
         f"{MATRIX}, int64[3] labels",
-        """y = local.Leak<slope=0.3>(x) y2 = local.Leak(y) y3 = SoftmaxCrossEntropyLoss(x, labels)""",
+        "y = local.Leak<slope=0.3>(x) y2 = local.Leak(y) y3 = SoftmaxCrossEntropyLoss(x, labels)",
         functions="""<domain: "local", opset_import: ["" : 19]>
         Leak <slope: float = 0.5> (a) => (b) { b = LeakyRelu<alpha: float = @slope>(a) }""",
         runs=[{"labels": [7, 0, 3]}],
@@ -165,3 +186,15 @@ CASES = [
 @over(CASES)
 def test_converter(case, executor):
     check(case, executor)
+
+
+def test_non_max_suppression():
+    """TVM has this kernel only for the CPU."""
+    case = Case(
+        "non_max_suppression",
+        "float[1,4,4] boxes, float[1,2,4] scores",
+        "y = NonMaxSuppression<center_point_box=1>(boxes, scores, {3}, {0.4})",
+        runs=[{"boxes": [[[1, 1, 2, 2], [1.1, 1, 2, 2], [5, 5, 1, 1], [5, 5.1, 1, 1]]]}],
+        stays={"call_tir": "non_max_suppression", "tensor_to_shape": "on the host"},
+    )
+    check(case, "reference")

@@ -1,7 +1,11 @@
 """Sizes that are computed in the model, from the sizes of its inputs or from their data."""
 
+import pytest
+
 import tvm_trt
-from tests.support.onnx import Case, check, over
+from tests.support.checks import TOLERANCE, assert_close, assert_placement
+from tests.support.machine import target_for
+from tests.support.onnx import Case, build, check, feed, oracle, over
 
 END = 2**63 - 1
 IMAGES = [{"h": 5, "w": 8}, {"h": 8, "w": 5}]
@@ -107,3 +111,24 @@ def test_dynamic_sizes(case, executor):
 def test_options_bound_and_fix_sizes_by_name(executor):
     case = Case(POSITIONS.name, POSITIONS.inputs, POSITIONS.body, runs=[{"b": 3, "s": 5}])
     check(case, executor, tvm_trt.Options(dims={"b": (1, 2, 4), "s": 5}))
+
+
+def test_a_fixed_length_lets_a_recurrent_op_unroll(executor):
+    body = "y = RNN<hidden_size=2>(x, w1x2x4, w1x2x2) y2 = Identity(x) y3 = Add(w4, other)"
+    case = Case("rnn", "float[steps,b,4] x, float[4] other", body, runs=[{"steps": 3, "b": 2}])
+    with pytest.raises(tvm_trt.TvmTrtError, match="fix it in `dims`"):
+        check(case, executor)
+    check(case, executor, tvm_trt.Options(dims={"steps": 3}))
+
+
+def test_dynamic_sizes_that_weights_fix(executor, tmp_path):
+    """Only one size fits, so no engine can be built before the inputs are seen."""
+    inputs = "float[2,channels,5] x, int64[1,1] at, float[1,other,5] rows"
+    model = build(Case("fixed", inputs, "y = Conv(x, w2x3x3) y2 = ScatterND(x, at, rows)"))
+    compiled = tvm_trt.compile(model, target=target_for(executor))
+    assert_placement(compiled.report)
+    compiled.export(tmp_path / "model.so")
+    arrays = feed(model, {"channels": 3, "other": 3, "at": [[-1]]})
+    outputs = tvm_trt.load(tmp_path / "model.so", executor).run(arrays)
+    for actual, expected in zip(outputs.values(), oracle(model).run(None, arrays), strict=True):
+        assert_close(actual, expected, TOLERANCE[executor])

@@ -9,9 +9,11 @@ import tvm
 from tvm import relax
 
 from tvm_trt_runtime.errors import ModelError
+from tvm_trt_runtime.subgraph import TensorSpec
 
 from ...lowering import Dim, Unsupported
-from ...options import Options
+from ...lowering.sizes import Shape
+from ...options import Options, input_bounds
 from ...stubs import OUTPUT_NAMES
 from ..naming import name_calls
 from .graph import Graph, Tensor, dtype_name
@@ -34,8 +36,11 @@ def import_onnx(model: onnx.ModelProto, options: Options, folder: Path | None) -
             with explained(f"the input {info.name!r}"):
                 inputs[info.name] = _parameter(graph, info, options)
 
+    shapes = _fixed_shapes(inputs, options)
+
     def outputs() -> Any:
-        values = walker.run_graph(model.graph, inputs)
+        fixed = {name: graph.assume_shape(inputs[name], shapes[name]) for name in inputs}
+        values = walker.run_graph(model.graph, fixed)
         results = list(map(_result, model.graph.output, values))
         return results[0] if len(results) == 1 else relax.Tuple(results)
 
@@ -75,6 +80,20 @@ def _parameter(graph: Graph, info: onnx.ValueInfoProto, options: Options) -> Ten
             # Some exporters write "?" for sizes that have nothing to do with each other.
             shape.append(graph.sizes.named(dim.dim_param.strip("?") or f"{info.name}[{axis}]"))
     return graph.parameter(info.name, shape, dtype_name(kind.elem_type))
+
+
+def _fixed_shapes(inputs: dict[str, Tensor], options: Options) -> dict[str, Shape]:
+    """The shapes of the inputs with the sizes that `options` fix, which lets loops unroll."""
+    specs = [
+        TensorSpec(name, x.dtype, tuple(s if isinstance(s, int) else repr(s) for s in x.shape))
+        for name, x in inputs.items()
+    ]
+    bounds = input_bounds(options, specs)
+    fixed = {label: each.min for label, each in bounds.items() if each.min == each.max}
+    return {
+        name: tuple(s if isinstance(s, int) else fixed.get(repr(s), s) for s in tensor.shape)
+        for name, tensor in inputs.items()
+    }
 
 
 def _result(info: onnx.ValueInfoProto, value: Any) -> Any:

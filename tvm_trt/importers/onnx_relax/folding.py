@@ -83,6 +83,7 @@ _ELEMENTWISE: dict[str, tuple[Callable[..., Any], Callable[..., Dim] | None]] = 
     "where": (np.where, sizes.choose),
     "floor": (np.floor, None),
     "ceil": (np.ceil, None),
+    "isinf": (np.isinf, None),
     "sqrt": (np.sqrt, None),
     "power": (np.power, None),
 }
@@ -94,7 +95,7 @@ _ON_RATIOS: dict[str, Callable[..., Ratio]] = {
     "floor": lambda a: Ratio(a.top // a.bottom),
     "ceil": lambda a: Ratio(sizes.ceil_div(a.top, a.bottom)),
 }
-_COMPARISONS = ("equal", "less", "less_equal", "greater", "greater_equal")
+_PREDICATES = ("isinf", "equal", "less", "less_equal", "greater", "greater_equal")
 
 
 def _strided_slice(data: np.ndarray, *columns: Sequence[int], assume_inbound: bool) -> np.ndarray:
@@ -146,7 +147,7 @@ def fold(
             result = _ON_ANY_ARRAY[op](*args, **attrs)
         elif op in _ELEMENTWISE:
             result = _elementwise(op, args, dtype)
-            dtype = "bool" if op in _COMPARISONS else dtype
+            dtype = "bool" if op in _PREDICATES else dtype
         else:
             raise NotFoldable
         return settle(np.asarray(result), dtype, simplify), dtype

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import onnx
 from onnx import defs, helper
@@ -20,7 +21,8 @@ def find_schema(domain: str, op: str, opset: int) -> defs.OpSchema | None:
         return None
 
 
-def has_body(schema: defs.OpSchema | None) -> bool:
+# ONNX's type stubs lack the members of a schema that concern functions.
+def has_body(schema: Any) -> bool:
     return schema is not None and (schema.has_function or schema.has_context_dependent_function)
 
 
@@ -30,7 +32,7 @@ def default_attributes(schema: defs.OpSchema) -> dict[str, onnx.AttributeProto]:
 
 
 def standard_body(
-    schema: defs.OpSchema, opset: int, node: onnx.NodeProto, inputs: Sequence[Item]
+    schema: Any, opset: int, node: onnx.NodeProto, inputs: Sequence[Item]
 ) -> onnx.FunctionProto:
     """Some bodies depend on the attributes of `node` and on the types of its inputs."""
     if schema.has_function:
@@ -44,7 +46,9 @@ def standard_body(
         )
     if not body:
         raise ValueError("ONNX defines no body for these inputs and attributes")
-    return onnx.FunctionProto.FromString(body)
+    function = onnx.FunctionProto()
+    function.ParseFromString(body)
+    return function
 
 
 def _closest(versions: Sequence[int], opset: int) -> int:

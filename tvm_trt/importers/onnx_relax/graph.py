@@ -51,6 +51,17 @@ class Graph:
     def parameter(self, name: str, shape: Sequence[Dim], dtype: str) -> Tensor:
         return Tensor(self, dtype, tuple(shape), relax.Var(name, self._type(shape, dtype)))
 
+    def assume_shape(self, tensor: Tensor, shape: Shape) -> Tensor:
+        """A parameter as it will be once the partition pass has put in the fixed sizes.
+
+        A `match_cast` would be a step of TVM's, and cut the partition.
+        """
+        if shape == tensor.shape:
+            return tensor
+        fixed = self.parameter(tensor.expr.name, shape, tensor.dtype)
+        self.builder.emit_normalized(relax.VarBinding(fixed.expr, tensor.expr))
+        return fixed
+
     def body(self, build: Callable[[], Any], is_dataflow: bool) -> Any:
         """The body of a function or branch: what `build` emits, and then what it returns."""
         builder = self.builder
@@ -76,12 +87,12 @@ class Graph:
         return Tensor(self, dtype, array.shape, array=array)
 
     def stored(self, array: np.ndarray, name: str | None) -> Tensor:
-        """An initializer, or without a name the value of a Constant node."""
+        """Data from the model. With a name, floats and bytes are weights."""
         dtype = array.dtype.name
         if dtype == "object":
             _checked(dtype)
-        if dtype not in _DTYPES:
-            # Harmless until it is used, and DequantizeLinear can widen it.
+        if dtype not in _DTYPES or array.size == 0:
+            # A foreign type is harmless until it is used, and DequantizeLinear can widen it.
             return Tensor(self, dtype, array.shape, array=array, name=name)
         expr = _constant(array, name)
         known = array if array.size <= _MOST_NUMBERS else None
@@ -156,7 +167,10 @@ class Graph:
         assert array is not None
         if array.dtype != object:
             _checked(tensor.dtype)
-            return _constant(array, tensor.name)
+            if array.size:
+                return _constant(array, tensor.name)
+            # TVM cannot load a library that holds an empty constant.
+            return self.bind(relax.op.zeros(array.shape, tensor.dtype))
         vector = self.emit(relax.op.shape_to_tensor(self.shape_expr(list(array.flat))))
         return vector.reshape(array.shape).cast(tensor.dtype).expr
 

@@ -29,8 +29,7 @@ class Sizes:
 
     def named(self, name: str) -> Dim:
         if name not in self._named:
-            self._named[name] = size = self._table.new_symbol(name)
-            self._analyzer.update(self.write(size), tvm.sym.ConstIntBound(0, LARGEST))
+            self._named[name] = self.read(tvm.ir.Var(name, "int64"))
         return self._named[name]
 
     def fresh(self, origin: str) -> Dim:
@@ -45,6 +44,8 @@ class Sizes:
         self._sources, self._inferred = sources, inferred
 
     def read(self, expr: Any) -> Dim:
+        if isinstance(expr, tvm.ir.Var) and not self._table.knows(expr):
+            self._analyzer.update(expr, tvm.sym.ConstIntBound(0, LARGEST))
         size = self.simplify(self._table.read(expr))
         if isinstance(size, Formula):
             self._inferred.setdefault(size, expr)

@@ -59,12 +59,13 @@ class Tensor:
 
     @property
     def expr(self) -> Any:
-        # What is computed from sizes is not kept: the next use may be outside this `if`.
-        if self.holds_sizes and self._expr is None:
-            return self.graph.materialize(self)
-        if self._expr is None:
-            self._expr = self.graph.materialize(self)
-        return self._expr
+        if self._expr is not None:
+            return self._expr
+        expr = self.graph.materialize(self)
+        # A variable is not kept: the next use may be outside this `if`.
+        if not isinstance(expr, relax.Var):
+            self._expr = expr
+        return expr
 
     @property
     def rank(self) -> int:
@@ -132,7 +133,7 @@ class Tensor:
     def clamp(self, low: Any, high: Any) -> Tensor:
         return self.maximum(low).minimum(high)
 
-    def wrapped(self, extent: Any) -> Tensor:
+    def wrapped(self, extent: Dim | Shape) -> Tensor:
         """These indices, with the negative ones counted from the end."""
         if self.is_constant and min(self.values("indices"), default=0) >= 0:
             return self

@@ -19,6 +19,8 @@ from .graph import Graph
 from .node import CONVERTERS, Item, Node, all_nodes, explained
 
 _NAMES_SHOWN = 5
+# Some exporters put weights in Constant nodes. One with more elements than this is taken for one.
+_LARGEST_NAMELESS = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,7 +109,7 @@ class Walker:
                 self._graph.node_name = name
                 return results
 
-            attrs = {key: self._attribute_value(each) for key, each in attributes.items()}
+            attrs = {key: self._attribute_value(each, node) for key, each in attributes.items()}
             wanted = list(map(bool, node.output))
             call = Node(self._graph, node.op_type, opset, inputs, attrs, wanted, run_graph)
             result = CONVERTERS[_op(node)](call)
@@ -130,10 +132,12 @@ class Walker:
         pairs = zip(body.output, node.output, strict=False)
         return [_look_up(scope, formal) if actual else None for formal, actual in pairs]
 
-    def _attribute_value(self, attribute: onnx.AttributeProto) -> Any:
+    def _attribute_value(self, attribute: onnx.AttributeProto, node: onnx.NodeProto) -> Any:
         value = helper.get_attribute_value(attribute)
         if attribute.type == attribute.TENSOR:
-            return self._graph.stored(tensor_array(value, self._folder), None)
+            array = tensor_array(value, self._folder)
+            name = node.output[0] if array.size > _LARGEST_NAMELESS else None
+            return self._graph.stored(array, name)
         if attribute.type == attribute.STRINGS:
             return [each.decode() for each in value]
         return value.decode() if attribute.type == attribute.STRING else value

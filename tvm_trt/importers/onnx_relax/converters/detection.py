@@ -1,13 +1,13 @@
 """Ops of object detection, which TVM runs."""
 
-import math
-
 from tvm import topi
 from tvm.relax import op
 
 from ....lowering import Unsupported
 from ..graph import Tensor
 from ..node import Node, converter
+
+_TINY = 1e-20
 
 
 @converter("NonMaxSuppression")
@@ -21,13 +21,15 @@ def non_max_suppression(node: Node) -> Tensor:
     if node.attrs["center_point_box"]:
         centres, halves = boxes.slice(2, 0, 2), boxes.slice(2, 2, 4) / 2
         boxes = graph.concat([centres - halves, centres + halves], 2)
-    overlap, least = (
-        (node.optional(index) or scores.like(default)).reshape([]).expr
-        for index, default in ((3, 0), (4, -math.inf))
-    )
+    # TVM's kernel suppresses at the threshold, where ONNX does so only above it.
+    overlap = (node.optional(3) or scores.like(0)).reshape([]) * (1 + 2**-23) + _TINY
+    # It also mishandles scores that are not positive, so keep their order and make them so.
+    positive = (scores + _TINY).where(scores > 0, _TINY / (1 - scores))
+    if least := node.optional(4):
+        positive = positive.where(scores > least.reshape([]), 0)
     # Relax's op declares the largest shape and then returns fewer rows, so call its kernel.
     kernel = topi.vision.all_class_non_max_suppression
-    arguments = boxes.expr, scores.expr, min(most, count), overlap, least, "onnx"
+    arguments = graph.express([boxes, positive, min(most, count), overlap, scores.like(0), "onnx"])
     selected, total = graph.emit_all(graph.builder.call_te(kernel, *arguments))
     return selected.slice(0, 0, graph.dims(total)[0])
 

@@ -144,10 +144,10 @@ def is_infinite(node: Node) -> Tensor:
 
 @converter("Elu", "Selu", "Celu")
 def exponential_linear(node: Node) -> Tensor:
-    data, alpha = node.input(0), node.attrs["alpha"]
+    data, alpha = node.input(0), float(node.attrs["alpha"])
     exponent = data / alpha if node.op == "Celu" else data
     result = data.where(data > 0, (exponent.apply(op.exp) - 1) * alpha)
-    return result * node.attrs["gamma"] if node.op == "Selu" else result
+    return result * float(node.attrs["gamma"]) if node.op == "Selu" else result
 
 
 @converter("PRelu")
@@ -167,7 +167,7 @@ def thresholded_relu(node: Node) -> Tensor:
 
 @converter("Shrink")
 def shrink(node: Node) -> Tensor:
-    data, bias, limit = node.input(0), node.attrs["bias"], node.attrs["lambd"]
+    data, bias, limit = node.input(0), float(node.attrs["bias"]), float(node.attrs["lambd"])
     real = data if data.is_float else data.cast("float32")
     return (real - bias).where(real > limit, (real + bias).where(real < -limit, 0)).cast(data.dtype)
 
@@ -190,7 +190,7 @@ def _expm1(x: Tensor) -> Tensor:
 
 def _is_near_zero(x: Tensor) -> Tensor:
     """Here the plain formulas lose their digits, and four terms of a series keep them."""
-    return abs(x) < np.finfo(x.dtype).eps ** 0.2
+    return abs(x) < math.pow(np.finfo(x.dtype).eps, 0.2)
 
 
 def widened(data: Tensor) -> Tensor:

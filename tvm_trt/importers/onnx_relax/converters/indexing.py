@@ -64,10 +64,14 @@ def gather_elements(node: Node) -> Tensor:
     return data.apply(op.gather_elements, _checked(indices, data.shape[axis]), axis)
 
 
-def _coordinates(data: Tensor, indices: Tensor, first_axis: int) -> Tensor:
+def _depth(indices: Tensor) -> int:
     if not isinstance(depth := indices.shape[-1], int):
         raise Unsupported("the length of an index is known only at run time")
-    return indices.cast("int64").wrapped(data.shape[first_axis : first_axis + depth])
+    return depth
+
+
+def _coordinates(data: Tensor, indices: Tensor, first_axis: int) -> Tensor:
+    return indices.cast("int64").wrapped(data.shape[first_axis : first_axis + _depth(indices)])
 
 
 @converter("GatherND")
@@ -87,8 +91,13 @@ def scatter_elements(node: Node) -> Tensor:
 
 @converter("ScatterND")
 def scatter_nd(node: Node) -> Tensor:
-    indices = _coordinates(node.input(0), node.input(1), 0)
-    return _scatter(node, lambda data, new, how: data.apply(op.scatter_nd, indices, new, how))
+    data = node.input(0)
+    indices = _coordinates(data, node.input(1), 0)
+    # TVM demands that it can prove the shape of the updates, whatever their sizes are named.
+    shape = (*indices.shape[:-1], *data.shape[_depth(indices) :])
+    return _scatter(
+        node, lambda x, new, how: x.apply(op.scatter_nd, indices, new.reshape(shape), how)
+    )
 
 
 def _scatter(node: Node, apply: Callable[[Tensor, Tensor, str], Tensor]) -> Tensor:
@@ -96,6 +105,16 @@ def _scatter(node: Node, apply: Callable[[Tensor, Tensor, str], Tensor]) -> Tens
     if reduction not in ("none", "add", "mul", "max", "min"):
         raise Unsupported(f"the reduction {reduction!r} is not supported")
     return apply(node.input(0), node.input(2), "update" if reduction == "none" else reduction)
+
+
+@converter("TensorScatter")
+def write_into_cache(node: Node) -> Tensor:
+    cache, update, starts = node.input(0), node.input(1), node.optional(2)
+    axis = cache.axis(node.attrs["axis"])
+    places = node.graph.arange(update.shape[axis]).along(axis, cache.rank)
+    places = places + starts.along(0, cache.rank) if starts else places
+    places = places % cache.shape[axis] if node.attrs["mode"] == "circular" else places
+    return cache.apply(op.scatter_elements, places.expand(update.shape), update, axis)
 
 
 @converter("OneHot")

@@ -68,7 +68,9 @@ def mean_variance_normalization(node: Node) -> Tensor:
     axes = list(map(data.axis, node.attrs["axes"] or range(data.rank)))
     centred = data - reduce(op.mean, data, axes)
     deviation = reduce(op.mean, centred * centred, axes).apply(op.sqrt)
-    return (centred / (deviation + node.attrs.get("epsilon", 1e-9))).cast(node.input(0).dtype)
+    return (centred / (deviation + float(node.attrs.get("epsilon", 1e-9)))).cast(
+        node.input(0).dtype
+    )
 
 
 @converter("LpNormalization")
@@ -90,5 +92,5 @@ def local_response_normalization(node: Node) -> Tensor:
     reach = (attrs["size"] - 1) // 2, attrs["size"] // 2
     squares = pad(squares, [(0, 0), (0, 0), reach, (0, 0)], data.like(0))
     mean = squares.apply(op.nn.avg_pool2d, (attrs["size"], 1)).reshape(data.shape)
-    result = data / (mean * attrs["alpha"] + attrs["bias"]) ** attrs["beta"]
+    result: Tensor = data / (mean * attrs["alpha"] + attrs["bias"]) ** attrs["beta"]
     return result.cast(node.input(0).dtype)

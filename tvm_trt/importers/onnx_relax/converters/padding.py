@@ -34,15 +34,26 @@ def pad_node(node: Node) -> Tensor:
 
 
 def pad(data: Tensor, widths: Widths, fill: Tensor, mode: str = "constant") -> Tensor:
-    """`widths` has (before, after) for every axis. A negative one crops, and does so first."""
+    """`widths` has (before, after) for every axis. A negative one crops."""
     if mode not in _MODES:
         raise Unsupported(f"the mode {mode!r} is not known")
-    simplify = data.graph.sizes.simplify
+    # A constant fill may itself be cropped. The other modes only see what cropping leaves.
+    if mode == "constant":
+        return _crop(_grow(data, widths, fill, mode), widths)
+    return _grow(_crop(data, widths), widths, fill, mode)
+
+
+def _crop(data: Tensor, widths: Widths) -> Tensor:
     for axis, (before, after) in enumerate(widths):
         start, stop = sizes.maximum(-before, 0), data.shape[axis] + sizes.minimum(after, 0)
-        if isinstance(left := simplify(stop - start), int) and left < 0:
+        if isinstance(left := data.graph.sizes.simplify(stop - start), int) and left < 0:
             raise Unsupported(f"more is cropped from axis {axis} than there is")
         data = data.slice(axis, start, stop)
+    return data
+
+
+def _grow(data: Tensor, widths: Widths, fill: Tensor, mode: str) -> Tensor:
+    simplify = data.graph.sizes.simplify
     widths = [(simplify(sizes.maximum(a, 0)), simplify(sizes.maximum(b, 0))) for a, b in widths]
     flat = [width for pair in widths for width in pair]
     if any(flat) and _fits_relax_pad(data, widths, fill, mode):

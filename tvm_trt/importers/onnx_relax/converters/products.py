@@ -15,7 +15,7 @@ def matmul(node: Node) -> Tensor:
 def gemm(node: Node) -> Tensor:
     attrs, bias = node.attrs, node.optional(2)
     left, right = (
-        each.permute(reversed(range(each.rank))) if attrs[flag] else each
+        each.permute([*range(each.rank - 2), -1, -2]) if attrs[flag] else each
         for each, flag in ((node.input(0), "transA"), (node.input(1), "transB"))
     )
     result = _scaled(left @ right, attrs["alpha"])

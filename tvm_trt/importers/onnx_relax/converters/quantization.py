@@ -93,21 +93,26 @@ def dynamic_quantize_linear(node: Node) -> tuple[Tensor, Tensor, Tensor]:
     return _quantize(data, scale, zero, 0, "uint8"), scale, zero
 
 
+def _operand(node: Node, first: int, axis: int) -> Tensor:
+    """A QLinear op takes each operand as three inputs: data, scale and zero point."""
+    return _dequantize(node.input(first), node.input(first + 1), node.input(first + 2), axis)
+
+
+def _requantized(node: Node, result: Tensor, axis: int) -> Tensor:
+    return _quantize(result, node.input(6), node.input(7), axis, node.input(7).dtype)
+
+
 @converter("QLinearMatMul")
 def quantized_matmul(node: Node) -> Tensor:
-    inputs = node.tensors()
-    product = _dequantize(*inputs[:3], axis=-2) @ _dequantize(*inputs[3:6], axis=-1)
-    return _quantize(product, inputs[6], inputs[7], -2, inputs[7].dtype)
+    return _requantized(node, _operand(node, 0, axis=-2) @ _operand(node, 3, axis=-1), axis=-2)
 
 
 @converter("QLinearConv")
 def quantized_convolution(node: Node) -> Tensor:
-    inputs, bias = [node.input(index) for index in range(8)], node.optional(8)
-    bias = bias and bias.cast("float32") * (inputs[1] * inputs[4])
-    result = convolve(
-        node, _dequantize(*inputs[:3], axis=1), _dequantize(*inputs[3:6], axis=0), bias
-    )
-    return _quantize(result, inputs[6], inputs[7], 1, inputs[7].dtype)
+    if bias := node.optional(8):
+        bias = bias.cast("float32") * (node.input(1) * node.input(4))
+    result = convolve(node, _operand(node, 0, axis=1), _operand(node, 3, axis=0), bias)
+    return _requantized(node, result, axis=1)
 
 
 @converter("ConvInteger")

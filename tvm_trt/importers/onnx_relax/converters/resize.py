@@ -16,7 +16,7 @@ from ..node import Node, converter
 _RELAX_METHODS = {"nearest": "nearest_neighbor", "linear": "linear", "cubic": "cubic"}
 _RELAX_COORDINATES = ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners")
 # Upsample, and Resize before opset 11, have fewer attributes and behave like this.
-_OLD_DEFAULTS = {
+_OLD_DEFAULTS: dict[str, Any] = {
     "coordinate_transformation_mode": "asymmetric",
     "nearest_mode": "floor",
     "cubic_coeff_a": -0.75,
@@ -187,7 +187,7 @@ def _rounded(source: Tensor, mode: str) -> Tensor:
 def _filter(distance: Tensor, attrs: dict[str, Any]) -> Tensor:
     if attrs["mode"] == "linear":
         return (1 - distance).maximum(0)
-    a = attrs["cubic_coeff_a"]
+    a: float = attrs["cubic_coeff_a"]
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     far = a * (distance - 1) * (distance - 2) * (distance - 2)
     return near.where(distance <= 1, far.where(distance < 2, 0))

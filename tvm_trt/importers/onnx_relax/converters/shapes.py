@@ -65,7 +65,8 @@ def eye_like(node: Node) -> Tensor:
     data = node.input(0)
     rows, columns = map(node.graph.arange, data.shape)
     dtype = dtype_name(node.attrs["dtype"]) if "dtype" in node.attrs else data.dtype
-    return (rows.along(0, 2) + node.attrs["k"]).equals(columns).cast(dtype)
+    offset: int = node.attrs["k"]
+    return (rows.along(0, 2) + offset).equals(columns).cast(dtype)
 
 
 @converter("Reshape")

@@ -71,8 +71,16 @@ def _add_bias(result: Tensor, bias: Tensor | None) -> Tensor:
     return result if bias is None else result + bias.along(1, result.rank)
 
 
+def _with_channels(data: Tensor, channels: Dim) -> Tensor:
+    """Some exports leave the channels dynamic, though the weight fixes them."""
+    if isinstance(data.shape[1], int):
+        return data
+    return data.reshape([data.shape[0], channels, *data.shape[2:]])
+
+
 def convolve(node: Node, data: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     window = _Window.of(node, weight.shape[2:])
+    data = _with_channels(data, weight.shape[1] * node.attrs["group"])
     data, padding = _with_padding(data, window.pads(node, data), 0)
     function, groups = window.function("conv{}d"), node.attrs["group"]
     return _add_bias(
@@ -87,7 +95,8 @@ def convolution(node: Node) -> Tensor:
 
 @converter("ConvTranspose")
 def transposed_convolution(node: Node) -> Tensor:
-    data, weight, attrs = node.input(0), node.input(1), node.attrs
+    weight, attrs = node.input(1), node.attrs
+    data = _with_channels(node.input(0), weight.shape[0])
     window, rank = _Window.of(node, weight.shape[2:]), weight.rank - 2
     extras = attrs.get("output_padding") or [0] * rank
     pads: Pads = []
@@ -141,7 +150,7 @@ def average_pool(node: Node) -> Tensor:
 
 @converter("LpPool")
 def lp_pool(node: Node) -> Tensor:
-    order, window = node.attrs["p"], _Window.of(node, node.attrs["kernel_shape"])
+    order, window = float(node.attrs["p"]), _Window.of(node, node.attrs["kernel_shape"])
     powers = abs(node.input(0)) ** order
     if node.attrs.get("ceil_mode"):
         # A window that overhangs the padding has a smaller divisor, so add up instead.
@@ -149,7 +158,7 @@ def lp_pool(node: Node) -> Tensor:
         first, *others = _taps(window, powers, window.pads(node, powers), shape, 0)
         return sum(others, first) ** (1 / order)
     mean = _pool(node, "avg_pool{}d", powers, 0, count_padding=True)
-    return (mean * math.prod(window.kernel)) ** (1 / order)
+    return (mean * sizes.product(window.kernel)) ** (1 / order)
 
 
 @converter("MaxPool")
