@@ -59,7 +59,7 @@ VARIANTS = {
         constants={"autocast.WIDENED_PRODUCTS": (p.MatMul, p.Convolution)}, timed="resnet50"
     ),
     "int8-unsmoothed": Variant({"quantize": "int8"}, {"scales.SMOOTHING": (None,)}),
-    "int8-smoothed": Variant({"quantize": "int8"}, {"scales.SMOOTHING": (0.5,)}),
+    "int8-smoothed": Variant({"quantize": "int8"}, {"scales.SMOOTHING": (0.8,)}),
     "int8-percentile": Variant({"quantize": "int8", "calibration": "percentile"}, timed=""),
     "int8-entropy": Variant({"quantize": "int8", "calibration": "entropy"}, timed=""),
 }
@@ -115,10 +115,15 @@ def accuracy(job: Job) -> str:
     report = job.compile("low", **sizes)
     job.compile("fp32", **sizes, precision="fp32")
     ratio = job.library("low").stat().st_size / job.library("fp32").stat().st_size
-    model, error = job.load("low"), 0.0
+    model, errors, unpadded = job.load("low"), [], []
     for inputs, expected in runs:
-        error = max(error, *(relative_error(y, expected[k]) for k, y in model.run(inputs).items()))
-    return f"error {error:.1e}, {_shares(report)}, {ratio:.3f} of the float32 size"
+        for name, output in model.run(inputs).items():
+            errors.append(relative_error(output, expected[name]))
+            if job.model == "minilm":
+                tokens = inputs["attention_mask"] == 1
+                unpadded.append(relative_error(output[tokens], expected[name][tokens]))
+    aside = f" ({max(unpadded):.1e} without padding tokens)" if unpadded else ""
+    return f"error {max(errors):.1e}{aside}, {_shares(report)}, {ratio:.3f} of the float32 size"
 
 
 def cosines(job: Job) -> str:

@@ -52,7 +52,7 @@ def apply_passes(order: Sequence[Step | Region], options: Options) -> dict[Regio
     for item in order:
         if isinstance(item, Step):
             if any(value in large or _holds_fill(value, limit) for value in item.operands):
-                large.update(value for value in item.results if value.dtype == "float32")
+                large.update(value for value in item.results if "float" in value.dtype)
             continue
         facts = analyse(item)
         kept, unquantized = choose_float32(facts), {}
@@ -76,7 +76,7 @@ def _replace(region: Region, rewritten: Rewritten) -> None:
 
 
 def _holds_fill(value: Value, limit: float) -> bool:
-    return bool(value.weight and value.dtype == "float32" and peak(value.weight.data) > limit)
+    return bool(value.weight and "float" in value.dtype and peak(value.weight.data) > limit)
 
 
 def _deciding_values(order: Sequence[Step | Region]) -> set[Value]:

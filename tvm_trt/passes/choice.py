@@ -26,13 +26,13 @@ def choose_float32(facts: Analysis) -> dict[Node, str]:
             if is_named(node, options.keep_fp32):
                 kept[node] = "it is named in keep_fp32"
             elif not is_named(node, options.force_low):
-                reason = next(filter(None, (rule(node, facts) for rule in RULES)), None)
-                if reason := reason or _after_dequantization(flow, node, kept):
+                if reason := next(filter(None, (rule(node, facts) for rule in RULES)), None):
                     kept[node] = reason
                 else:
                     free.append(node)
         facts.advance(node, node in kept)
     _follow_users(flow, free, kept)
+    _unite_quantized_products(flow, kept)
     _follow_operands(flow, free, kept, facts.limits.dtype)
     return {node: kept[node] for node in flow.subgraph.nodes if node in kept}
 
@@ -44,20 +44,26 @@ def dequantizers(flow: Dataflow, node: Node) -> list[Node]:
     return [maker for maker in makers if maker and isinstance(maker.op, p.Dequantize)]
 
 
-def _after_dequantization(flow: Dataflow, node: Node, kept: dict[Node, str]) -> str | None:
-    # A cast in between would keep TensorRT from making one 8-bit kernel of them.
-    if is_product(node) and any(maker in kept for maker in dequantizers(flow, node)):
-        return "its operands are dequantized to float32"
-    return None
+def _unite_quantized_products(flow: Dataflow, kept: dict[Node, str]) -> None:
+    """TensorRT makes one 8-bit kernel of a product and its operands only if they agree in type."""
+    groups = [
+        [node, *makers]
+        for node in flow.subgraph.nodes
+        if is_product(node) and (makers := dequantizers(flow, node))
+    ]
+    while mixed := [group for group in groups if len({node in kept for node in group}) > 1]:
+        for node in (node for group in mixed for node in group):
+            kept.setdefault(node, "another part of its quantized product is in float32")
 
 
 def _follow_users(flow: Dataflow, free: list[Node], kept: dict[Node, str]) -> None:
     """A constant that a float32 node needs is not rounded on its way there."""
     constants: set[Tensor] = set()
     for node in flow.subgraph.nodes:
+        operands = node.inputs if isinstance(node.op, p.Dequantize) else floats(node.inputs)
         # A lookup does not count, or one float32 user would double the size of its table.
         if not isinstance(node.op, p.Gather | p.Cast) and all(
-            operand.weight or operand in constants for operand in floats(node.inputs)
+            operand.weight or operand in constants for operand in operands
         ):
             constants.update(node.outputs)
     for node in reversed(free):

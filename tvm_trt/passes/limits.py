@@ -33,6 +33,6 @@ class Limits:
 
 def peak(array: np.ndarray) -> float:
     """The largest finite magnitude. Every float type has the infinities."""
-    array = np.asarray(array, np.float32)
+    array = array if array.dtype == np.float64 else np.asarray(array, np.float32)
     found = max(float(array.max(initial=0)), -float(array.min(initial=0)))
     return found if np.isfinite(found) else peak(array[np.isfinite(array)])

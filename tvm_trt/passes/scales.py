@@ -11,7 +11,7 @@ from .limits import Limits
 from .statistics import Rows
 
 # How much of the spread between the data's columns is moved into the weights. None moves nothing.
-SMOOTHING: tuple[float | None, ...] = (None, 0.5, 0.75)
+SMOOTHING: tuple[float | None, ...] = (None, 0.5, 0.8)
 
 _LARGEST = {"int8": 127.0, "float8_e4m3fn": 448.0}
 _PERCENTILE = 99.999
@@ -22,6 +22,8 @@ _TRIAL_COLUMNS = 512
 # Smoothing costs a multiplication at run time, so it must cut the error by this factor.
 _WORTH_SMOOTHING = 0.75
 _MAX_SMOOTHING = 64.0
+# Smoothing brings every column near the limit, and new data exceeds many a column's own peak.
+_HEADROOM = 1.3
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,8 @@ class Quantizer:
     ) -> Calibration:
         factor = np.float32(1) if smoothing is None else smoothing
         smoothed = rows.drawn * factor
-        scale = self._scale(self._threshold(np.abs(smoothed), float((rows.peaks * factor).max())))
+        threshold = self._threshold(np.abs(smoothed), float((rows.peaks * factor).max()))
+        scale = self._scale(threshold * (1 if smoothing is None else _HEADROOM))
         data = self._quantize(smoothed[:_TRIAL_ROWS], scale).astype(np.float32) * scale
         errors = []
         for weight in weights:
@@ -72,7 +75,7 @@ class Quantizer:
             steps, scales = self.quantize_weight(part, smoothing)
             exact = rows.drawn[:_TRIAL_ROWS] @ part
             difference = data @ (steps.astype(np.float32) * scales) - exact
-            errors.append(float(np.linalg.norm(difference) / max(np.linalg.norm(exact), 1e-30)))
+            errors.append(_typical_error(difference, exact))
         return Calibration(smoothing, scale, max(errors))
 
     def _smoothing(
@@ -95,6 +98,13 @@ class Quantizer:
         largest = _LARGEST[self.dtype]
         steps: np.ndarray = (data / scale).clip(-largest, largest)
         return (np.rint(steps) if self.dtype == "int8" else steps).astype(to_numpy(self.dtype))
+
+
+def _typical_error(difference: np.ndarray, exact: np.ndarray) -> float:
+    """Row by row, since the few tokens with huge results would hide the error of all others."""
+    norms = np.linalg.norm(exact, axis=1)
+    errors = np.linalg.norm(difference, axis=1)[norms > 0] / norms[norms > 0]
+    return float(errors.mean()) if errors.size else 0.0
 
 
 def _percentile(magnitudes: np.ndarray, largest: float) -> float:

@@ -47,17 +47,12 @@ def locate_by_tracing(exact: Call, compiled: Call, tolerance: float) -> Divergen
     """Runs both in step. An error that dies out before the outputs is not the one to report."""
     counterparts = _counterparts(exact.subgraph, compiled.subgraph)
     masked = _masked_scores(exact.subgraph)
-    flow = Dataflow(compiled.subgraph)
     trace = Tracer(exact.subgraph).trace(exact.inputs)
     found: dict[Node, Divergence | None] = {}
     reached: Node | None = None
     expected: Mapping[Tensor, np.ndarray] = {}
     for node, values in Tracer(compiled.subgraph).trace(compiled.inputs):
-        # The cast that ends a product belongs to it: that is where its sum overflows.
-        maker = flow.makers.get(node.inputs[0])
-        ends_product = kind(node) == "cast" and maker and isinstance(maker.op, p.MatMul)
-        is_its_own = maker and maker.sources == node.sources and floats(node.outputs)
-        twin = counterparts.get(maker if maker and ends_product and is_its_own else node)
+        twin = counterparts.get(node)
         if twin is None or (twin in found and twin is not reached):
             continue
         while reached is not twin:
@@ -148,8 +143,16 @@ def _masked_scores(subgraph: Subgraph) -> set[Tensor]:
 
 def _counterparts(exact: Subgraph, compiled: Subgraph) -> dict[Node, Node]:
     """For the nodes of `compiled` that passes did not add, those that they stand for."""
-    twins = _by_identity(exact)
-    return {node: twins[key] for key, node in _by_identity(compiled).items() if key in twins}
+    twins, flow = _by_identity(exact), Dataflow(compiled)
+
+    def last_of(node: Node) -> Node:
+        """A product that adds up in float32 ends with a cast, which is where it overflows."""
+        users = flow.users[node.outputs[0]] if isinstance(node.op, p.MatMul) else []
+        casts = (user for user in users if kind(user) == "cast" and user.sources == node.sources)
+        return next((cast for cast in casts if floats(cast.outputs)), node)
+
+    nodes = _by_identity(compiled)
+    return {last_of(node): twins[key] for key, node in nodes.items() if key in twins}
 
 
 def _by_identity(subgraph: Subgraph) -> dict[Hashable, Node]:

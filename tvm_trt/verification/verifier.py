@@ -78,10 +78,10 @@ class Verifier:
         if result.passed:
             return result
         if not self._passes(self._probe.run, max(self._tolerance, _TOLERANCES["reference"])):
-            note = (
-                "The float32 compilation differs as well, so no choice of precision is the cause."
-            )
-            return dataclasses.replace(result, notes=(note,))
+            note = "The float32 compilation differs as well, so no node's precision is the cause."
+            hint = ["Try keep_io_types: the low type may not hold an output."]
+            notes = [note, *hint * (not self._options.keep_io_types)]
+            return dataclasses.replace(result, notes=tuple(notes))
         worst = max(range(len(by_sample)), key=lambda index: max(by_sample[index].values()))
         with progress.step("Looking for the first node that diverges"):
             divergence = self._locate(self._samples[worst])
