@@ -8,7 +8,16 @@ from typing import Any
 import torch
 from tvm.relax import op
 
-from .site import CONVERTERS, Site, converter, dtype_name, dtype_of, is_size, is_tensor, rank_of
+from .site import (
+    Site,
+    converter,
+    dtype_name,
+    dtype_of,
+    is_size,
+    is_tensor,
+    rank_of,
+    register_family,
+)
 
 _UNARY = {
     **{
@@ -76,14 +85,13 @@ def _compare(function: Callable[..., Any], at: Site, left: Any, right: Any) -> A
     return function(at.tensor(left, dtype), at.tensor(right, dtype))
 
 
-for _convert, _table in (
-    (_unary, _UNARY),
-    (_rounding, {"ceil": op.ceil, "floor": op.floor, "trunc": op.trunc, "round.default": op.round}),
-    (_float_test, {"isnan": op.isnan, "isinf": op.isinf}),
-    (_binary, _BINARY),
-    (_compare, _COMPARISONS),
-):
-    CONVERTERS.update({name: functools.partial(_convert, how) for name, how in _table.items()})
+register_family(_unary, _UNARY)
+register_family(
+    _rounding, {"ceil": op.ceil, "floor": op.floor, "trunc": op.trunc, "round.default": op.round}
+)
+register_family(_float_test, {"isnan": op.isnan, "isinf": op.isinf})
+register_family(_binary, _BINARY)
+register_family(_compare, _COMPARISONS)
 
 
 def _stand_in(operand: Any) -> Any:

@@ -1,13 +1,12 @@
 """Ops that reduce or scan along axes."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from tvm.relax import op
 
-from .site import CONVERTERS, Site, converter, dtype_of, rank_of, shape_of
+from .site import Site, converter, dtype_of, rank_of, register_family, shape_of
 
 Axes = int | Sequence[int] | None
 
@@ -38,14 +37,13 @@ def _scan(function: Callable[..., Any], at: Site, x: Any, axis: int, _dtype: Any
     return function(at.tensor(x), axis % rank_of(x), at.dtype) if rank_of(x) else x
 
 
-for _convert, _table in (
-    (_reduce, {"sum": op.sum, "mean": op.mean, "prod": op.prod, "amax": op.max, "amin": op.min}),
-    (_reduce, {"max.default": op.max, "min.default": op.min}),
-    (_locate, {"argmax": op.argmax, "argmin": op.argmin}),
-    (_extreme, {"max.dim": (op.max, op.argmax), "min.dim": (op.min, op.argmin)}),
-    (_scan, {"cumsum": op.cumsum, "cumprod": op.cumprod}),
-):
-    CONVERTERS.update({name: functools.partial(_convert, how) for name, how in _table.items()})
+register_family(
+    _reduce, {"sum": op.sum, "mean": op.mean, "prod": op.prod, "amax": op.max, "amin": op.min}
+)
+register_family(_reduce, {"max.default": op.max, "min.default": op.min})
+register_family(_locate, {"argmax": op.argmax, "argmin": op.argmin})
+register_family(_extreme, {"max.dim": (op.max, op.argmax), "min.dim": (op.min, op.argmin)})
+register_family(_scan, {"cumsum": op.cumsum, "cumprod": op.cumprod})
 
 
 @converter("any")

@@ -1,7 +1,7 @@
 """What a converter works with, and the table of converters."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -31,6 +31,11 @@ def converter(*ops: str) -> Callable[[F], F]:
         return convert
 
     return register
+
+
+def register_family(convert: Callable[..., Any], variants: Mapping[str, Any]) -> None:
+    """One converter for several ops. It takes what `variants` has for the op, then the `Site`."""
+    CONVERTERS.update({op: functools.partial(convert, how) for op, how in variants.items()})
 
 
 def dtype_name(dtype: Any) -> str:

@@ -1,13 +1,12 @@
 """Convolution, pooling and resizing."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tvm.relax import op
 
 from .layers import per_channel
-from .site import CONVERTERS, Site, converter, is_size, rank_of, shape_of
+from .site import Site, converter, is_size, rank_of, register_family, shape_of
 from .symbols import Refused
 
 
@@ -74,19 +73,14 @@ def _adaptive_max_pool(count: int, at: Site, x: Any, _size: Any) -> list[Any]:
     return [op.max(at.reshape(x, kept + split), windows), None]
 
 
-_POOLS: dict[str, Callable[..., Any]] = {
-    "max_pool{}d": _max_pool,
-    "max_pool{}d_with_indices": _max_pool,
-    "adaptive_max_pool{}d": _adaptive_max_pool,
-    "avg_pool{}d": _average_pool,
-    "adaptive_avg_pool{}d": _adaptive_average_pool,
-    "_adaptive_avg_pool{}d": _adaptive_average_pool,
-}
-CONVERTERS.update(
-    (name.format(count), functools.partial(convert, count))
-    for name, convert in _POOLS.items()
-    for count in (1, 2, 3)
-)
+def _ranks(*names: str) -> dict[str, int]:
+    return {name.format(count): count for name in names for count in (1, 2, 3)}
+
+
+register_family(_max_pool, _ranks("max_pool{}d", "max_pool{}d_with_indices"))
+register_family(_average_pool, _ranks("avg_pool{}d"))
+register_family(_adaptive_max_pool, _ranks("adaptive_max_pool{}d"))
+register_family(_adaptive_average_pool, _ranks("adaptive_avg_pool{}d", "_adaptive_avg_pool{}d"))
 
 
 @converter("grid_sampler_2d")
