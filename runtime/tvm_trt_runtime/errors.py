@@ -1,8 +1,14 @@
 """The errors of the compiler and of the runtime."""
 
+from .text import printable
+
 
 class TvmTrtError(Exception):
     """Base of every error that tvm_trt raises."""
+
+    def __str__(self) -> str:
+        # Messages quote names from a model, and end up in logs and on terminals.
+        return "\n".join(map(printable, super().__str__().split("\n")))
 
 
 class FormatError(TvmTrtError):

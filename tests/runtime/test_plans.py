@@ -1,11 +1,17 @@
 """Real TensorRT builds here, with or without a GPU."""
 
 import logging
+from dataclasses import replace
 
 import pytest
 
+from tests.support import ir
+from tests.support.cases import Case
 from tests.support.data import random
 from tests.support.subgraphs import dense
+from tvm_trt import Options
+from tvm_trt.compiler import import_and_partition
+from tvm_trt.frontends import stored_bundle
 from tvm_trt_runtime.errors import BuildError
 from tvm_trt_runtime.subgraph import Bounds, Node, Subgraph, Tensor
 from tvm_trt_runtime.subgraph import primitives as p
@@ -36,9 +42,19 @@ def test_all_that_shapes_a_plan_is_in_its_key(builds, monkeypatch):
     obtain_plan(dense(random(4, 3, seed=1)), [PROFILE], "gpu")
     obtain_plan(dense(), [{"n": Range(1, 2, 9)}], "gpu")
     obtain_plan(dense(), [PROFILE], "another gpu")
+    obtain_plan(dense(), [PROFILE], "gpu", refittable=True)
     monkeypatch.setattr(api, "VERSION", "the next version")
     obtain_plan(dense(), [PROFILE], "gpu")
-    assert builds() == 5
+    assert builds() == 6
+
+
+def test_other_options_never_get_the_old_engine(builds):
+    model = ir.module(Case("product", lambda x: ir.matmul(x, x), [random(8, 8)]))
+    half = Options(precision="fp16")
+    for options in (Options(), half, replace(half, fp32_accumulation=False), half):
+        (subgraph,) = stored_bundle(import_and_partition(model, options)).subgraphs
+        obtain_plan(subgraph, [{}], "gpu")
+    assert builds() == 3
 
 
 def test_a_damaged_entry_is_rebuilt(builds, tmp_path):

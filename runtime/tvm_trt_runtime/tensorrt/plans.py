@@ -1,7 +1,7 @@
 """Gets a subgraph's plan from the cache, or builds it."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from .. import progress
@@ -22,19 +22,33 @@ class Plan:
     data: bytes
 
 
-def obtain_plan(subgraph: Subgraph, profiles: Iterable[Profile], gpu: str) -> Plan:
+def obtain_plan(
+    subgraph: Subgraph, profiles: Iterable[Profile], gpu: str, *, refittable: bool = False
+) -> Plan:
     """The plan of the first profile that is cached, or else of the first that TensorRT takes."""
-    content = cache.cache_key(subgraph_to_json(subgraph), __version__, api.VERSION, gpu)
-    keyed = [(cache.cache_key(content, sorted(each.items())), each) for each in profiles]
-    for key, profile in keyed:
+    content = cache.cache_key(subgraph_to_json(subgraph), refittable, __version__, api.VERSION, gpu)
+    keyed = {cache.cache_key(content, sorted(each.items())): each for each in profiles}
+    if plan := _cached(keyed):
+        return plan
+    # One lock for all candidates, so that those who wait do not try the refused ones again.
+    with cache.building(next(iter(keyed))):
+        return _cached(keyed) or _build(subgraph, keyed, refittable)
+
+
+def _cached(keyed: Mapping[str, Profile]) -> Plan | None:
+    for key, profile in keyed.items():
         if data := cache.read_entry(f"{key}.plan"):
             return Plan(key, profile, data)
+    return None
+
+
+def _build(subgraph: Subgraph, keyed: Mapping[str, Profile], refittable: bool) -> Plan:
     refusals = []
-    for key, profile in keyed:
+    for key, profile in keyed.items():
         _log.info("Building an engine of %d nodes for %s", len(subgraph.nodes), profile)
         try:
             with progress.step("Building a TensorRT engine"):
-                data = build_plan(subgraph, profile)
+                data = build_plan(subgraph, profile, refittable)
         except Refused as refusal:
             refusals.append(refusal)
             continue
