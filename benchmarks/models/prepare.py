@@ -60,7 +60,14 @@ def _exported(recipe: Recipe) -> torch.export.ExportedProgram:
     sample, shapes = recipe.runs[0], torch.export.ShapesCollection()
     for name, axes in recipe.axes.items():
         shapes[sample[name]] = {axis: dims[label] for axis, label in axes.items()}
-    return torch.export.export(recipe.module, (), sample, dynamic_shapes=shapes)
+    # PyTorch 2.11 cannot prove some guards that always hold, such as min(n, 2 * n) == n in Qwen.
+    return torch.export.export(
+        recipe.module,
+        (),
+        sample,
+        dynamic_shapes=shapes,
+        prefer_deferred_runtime_asserts_over_guards=True,
+    )
 
 
 class _Positional(nn.Module):
