@@ -8,9 +8,14 @@ import types
 import typing
 from typing import Any, Literal, TypeVar
 
+import numpy as np
+
 from .errors import FormatError
+from .limits import MAX_JSON_BYTES, MAX_JSON_NESTING
 
 T = TypeVar("T")
+
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
 def to_json(record: Any) -> str:
@@ -18,9 +23,14 @@ def to_json(record: Any) -> str:
 
 
 def from_json(kind: type[T], text: str | bytes, where: str) -> T:
+    if len(text) > MAX_JSON_BYTES:
+        raise FormatError(f"{where} has {len(text)} bytes, above the limit of {MAX_JSON_BYTES}")
     try:
-        data = json.loads(text)
-    except (ValueError, RecursionError) as error:
+        encoded = text.encode() if isinstance(text, str) else text
+        if _nests_too_deep(encoded):
+            raise FormatError(f"{where} nests deeper than the limit of {MAX_JSON_NESTING}")
+        data = json.loads(encoded.decode(), parse_float=_finite, parse_constant=_finite)
+    except ValueError as error:
         raise FormatError(f"{where} is not valid JSON: {error}") from None
     return parse(kind, data, where)
 
@@ -28,6 +38,23 @@ def from_json(kind: type[T], text: str | bytes, where: str) -> T:
 def parse(kind: type[T], data: Any, where: str) -> T:
     """Turn decoded JSON into a `kind`. `where` starts the path that an error names."""
     return typing.cast(T, _parse(kind, data, where))
+
+
+def _nests_too_deep(text: bytes) -> bool:
+    """The parser recurses, and overflows the stack where a program has raised Python's limit."""
+    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
+    marks = marks[~np.logical_xor.accumulate(marks == ord('"'))]
+    steps = np.zeros(256, np.int8)
+    steps[list(b"[{")], steps[list(b"]}")] = 1, -1
+    # Depth moves by one, so it passes the limit before it can wrap around.
+    return bool(steps[marks].cumsum(dtype=np.int8).max(initial=0) > MAX_JSON_NESTING)
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text[:60]} is not a finite number")
+    return number
 
 
 def _fields_of(record: Any) -> dict[str, Any]:

@@ -12,7 +12,8 @@ from tvm_trt_runtime import bridge
 from tvm_trt_runtime.errors import ModelError, UnavailableError
 
 from ..options import Options
-from .onnx_file import check_onnx, read_onnx
+from .onnx_checks import check_onnx
+from .onnx_file import load_external_data, read_onnx
 
 __all__ = ["import_model"]
 
@@ -47,6 +48,7 @@ def _from_onnx(
     if bridge.installed_frontend() == "relay":
         from .onnx_relay import import_onnx_to_relay
 
+        load_external_data(model, folder)
         return import_onnx_to_relay(model, options, folder)
     from .onnx_relax import import_onnx
 

@@ -1,10 +1,13 @@
 """A subgraph's JSON form, validated on reading."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from .. import dtypes, records
-from ..errors import FormatError
+from ..errors import FormatError, ModelError
+from ..limits import MAX_SUBGRAPH_NODES, MAX_TENSOR_BYTES
+from .checks import node_fault
 from .graph import Bounds, Dim, Node, Subgraph, Tensor, Weight
 from .pool import Pool
 from .primitives import MAX_RANK, PRIMITIVES
@@ -45,6 +48,8 @@ class _SubgraphRecord:
 
 def subgraph_to_json(subgraph: Subgraph) -> str:
     """Weights appear by their hash, so the text identifies the whole computation."""
+    if len(subgraph.nodes) > MAX_SUBGRAPH_NODES:
+        raise ModelError(f"a partition has more nodes than the limit of {MAX_SUBGRAPH_NODES}")
     ids = {tensor: index for index, tensor in enumerate(subgraph.tensors())}
 
     def refs(tensors: tuple[Tensor, ...]) -> tuple[int, ...]:
@@ -63,7 +68,13 @@ def subgraph_to_json(subgraph: Subgraph) -> str:
 
 
 def subgraph_from_json(text: str | bytes, pool: Pool, where: str = "subgraph") -> Subgraph:
-    record = records.from_json(_SubgraphRecord, text, where)
+    # Counting the nodes' first key takes no time, and parsing millions of them a minute.
+    encoded = text.encode(errors="surrogatepass") if isinstance(text, str) else text
+    _limit_nodes(encoded.count(b'{"op":"'), where)
+    record = records.from_json(_SubgraphRecord, encoded, where)
+    _limit_nodes(len(record.nodes), where)
+    if not record.outputs:
+        raise FormatError(f"{where} has no outputs")
     for label, bounds in record.bounds.items():
         if not 0 <= bounds.min <= bounds.opt <= bounds.max:
             raise FormatError(f"{where}: the bounds of {label!r} are out of order")
@@ -73,6 +84,11 @@ def subgraph_from_json(text: str | bytes, pool: Pool, where: str = "subgraph") -
     inputs = scope.define(record.inputs, f"{where}.inputs")
     nodes = tuple(_read_node(n, scope, f"{where}.nodes[{i}]") for i, n in enumerate(record.nodes))
     return Subgraph(inputs, nodes, scope.use(record.outputs, f"{where}.outputs"), record.bounds)
+
+
+def _limit_nodes(count: int, where: str) -> None:
+    if count > MAX_SUBGRAPH_NODES:
+        raise FormatError(f"{where} has {count} nodes, above the limit of {MAX_SUBGRAPH_NODES}")
 
 
 class _Scope:
@@ -102,8 +118,10 @@ def _read_tensor(record: _TensorRecord, pool: Pool, where: str) -> Tensor:
     if record.dtype not in dtypes.ALL:
         raise FormatError(f"{where}: unknown dtype {record.dtype!r}")
     fixed = tuple(size for size in record.shape if isinstance(size, int))
-    if len(record.shape) > MAX_RANK or not all(0 <= size < 2**63 for size in fixed):
+    if len(record.shape) > MAX_RANK or any(size < 0 for size in fixed):
         raise FormatError(f"{where}: invalid shape {record.shape}")
+    if math.prod(filter(None, fixed)) * dtypes.to_numpy(record.dtype).itemsize > MAX_TENSOR_BYTES:
+        raise FormatError(f"{where}: {record.shape} is above the limit of {MAX_TENSOR_BYTES} bytes")
     tensor = Tensor(record.dtype, record.shape, name=record.name)
     if stored := record.weight:
         if fixed != record.shape:
@@ -118,8 +136,8 @@ def _read_node(record: _NodeRecord, scope: _Scope, where: str) -> Node:
         raise FormatError(f"{where}: unknown primitive {record.op!r}")
     op = records.parse(PRIMITIVES[record.op], record.attrs, f"{where}.attrs")
     inputs = scope.use(record.inputs, where)
-    if refusal := op.refusal([tensor.dtype for tensor in inputs]):
-        raise FormatError(f"{where}: {refusal}")
+    if fault := node_fault(op, inputs):
+        raise FormatError(f"{where}: {fault}")
     if len(record.outputs) != op.results:
         raise FormatError(f"{where}: {op.name} gives {op.results} results")
     return Node(op, inputs, scope.define(record.outputs, where), record.sources)

@@ -1,0 +1,116 @@
+"""Refuses an ONNX model that is not whole or is past a limit, before any work is spent on it."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import onnx
+from onnx import helper
+
+from tvm_trt_runtime.errors import ModelError
+from tvm_trt_runtime.limits import MAX_ONNX_NESTING, MAX_ONNX_NODES, MAX_TENSOR_BYTES
+
+
+def check_onnx(model: onnx.ModelProto, what: str) -> None:
+    # Protobuf takes many files for an empty message.
+    if not model.graph.output or not model.opset_import:
+        raise ModelError(f"{what} is not an ONNX model, or is cut short")
+    counter = _NodeCounter(model, what)
+    counter.count(model.graph.node, 0)
+    for function in model.functions:
+        counter.count_call(function, 0)
+    # Protobuf gives bytes for a string that is not UTF-8.
+    if damaged := [name for name in _names(model) if isinstance(name, bytes)]:
+        raise ModelError(f"{what} is damaged: the name {damaged[0][:60]!r} is not text")
+    if any(not node.output for node in model.graph.node):
+        raise ModelError(f"{what} is damaged: a node has no outputs")
+    total = 0
+    for tensor in stored_tensors(model):
+        if tensor.data_type not in helper.get_all_tensor_dtypes() or min([0, *tensor.dims]) < 0:
+            raise ModelError(f"{what} is damaged: the tensor {tensor.name!r} has no valid type")
+        total += math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+        if total > MAX_TENSOR_BYTES:
+            raise ModelError(f"{what} has more weights than the limit of {MAX_TENSOR_BYTES} bytes")
+
+
+def stored_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    """The initializers and the tensors in attributes, at any depth."""
+    for body in _bodies(model):
+        tensors = list(getattr(body, "initializer", ()))
+        sparse = list(getattr(body, "sparse_initializer", ()))
+        for attribute in _attributes(body):
+            tensors += [*attribute.tensors, *[attribute.t] * attribute.HasField("t")]
+            sparse += attribute.sparse_tensors
+            sparse += [attribute.sparse_tensor] * attribute.HasField("sparse_tensor")
+        yield from tensors
+        yield from (part for each in sparse for part in (each.values, each.indices))
+
+
+class _NodeCounter:
+    """Functions that each call the next one twice make a small file a vast model."""
+
+    def __init__(self, model: onnx.ModelProto, what: str) -> None:
+        self._what = what
+        self._functions = {function_key(each, each.name): each for each in model.functions}
+        self._counts: dict[tuple[object, int], int] = {}
+
+    def count(self, nodes: Any, depth: int) -> int:
+        if depth > MAX_ONNX_NESTING:
+            raise ModelError(
+                f"{self._what} nests graphs and functions deeper than the limit of "
+                f"{MAX_ONNX_NESTING}"
+            )
+        total = self._limited(len(nodes))
+        for node in nodes:
+            inner = sum(self.count(graph.node, depth + 1) for graph in _graphs(node.attribute))
+            if function := self._functions.get(function_key(node, node.op_type)):
+                inner += self.count_call(function, depth + 1)
+            total = self._limited(total + inner)
+        return total
+
+    def count_call(self, function: onnx.FunctionProto, depth: int) -> int:
+        key = function_key(function, function.name), depth
+        if key not in self._counts:
+            self._counts[key] = self.count(function.node, depth)
+        return self._counts[key]
+
+    def _limited(self, count: int) -> int:
+        if count > MAX_ONNX_NODES:
+            raise ModelError(f"{self._what} has more nodes than the limit of {MAX_ONNX_NODES}")
+        return count
+
+
+def function_key(item: Any, name: str) -> tuple[str, str, str]:
+    """What a function and the nodes that call it have in common."""
+    return "" if item.domain == "ai.onnx" else item.domain, name, item.overload
+
+
+def _graphs(attributes: Iterable[onnx.AttributeProto]) -> Iterator[onnx.GraphProto]:
+    for attribute in attributes:
+        yield from attribute.graphs
+        if attribute.HasField("g"):
+            yield attribute.g
+
+
+def _attributes(body: Any) -> Iterator[onnx.AttributeProto]:
+    yield from getattr(body, "attribute_proto", ())
+    for node in body.node:
+        yield from node.attribute
+
+
+def _bodies(model: onnx.ModelProto) -> Iterator[Any]:
+    """Every graph and function."""
+    pending: list[Any] = [model.graph, *model.functions]
+    while pending:
+        yield (body := pending.pop())
+        pending += _graphs(_attributes(body))
+
+
+def _names(model: onnx.ModelProto) -> Iterator[str | bytes]:
+    for body in _bodies(model):
+        for node in body.node:
+            yield from (node.name, node.op_type, node.domain, *node.input, *node.output)
+        if isinstance(body, onnx.GraphProto):
+            yield from (tensor.name for tensor in body.initializer)
+            for info in (*body.input, *body.output):
+                yield from (info.name, *(dim.dim_param for dim in info.type.tensor_type.shape.dim))
