@@ -102,6 +102,11 @@ def shape_like_names(graph: onnx.GraphProto) -> set[str]:
     return names
 
 
+def multiplies(graph: onnx.GraphProto) -> bool:
+    bodies = [each.g for node in graph.node for each in node.attribute if each.HasField("g")]
+    return any(node.op_type in PRODUCTS for node in graph.node) or any(map(multiplies, bodies))
+
+
 def as_array(value: Any) -> Any:
     if isinstance(value, onnx.TensorProto):
         return numpy_helper.to_array(value)
@@ -152,7 +157,7 @@ def onnx_fails(case: Case) -> bool:
 
 def check(case: Case, args: argparse.Namespace) -> Outcome:
     graph = case.model.graph
-    has_products = any(node.op_type in PRODUCTS for node in graph.node)
+    has_products = multiplies(graph)
     left: set[str] = set()
     is_offloaded = True
     for given, expected in case.data_sets:

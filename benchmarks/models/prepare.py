@@ -102,6 +102,8 @@ def _onnxruntime_outputs(path: Path, inputs: list[Arrays], eager: list[Arrays]) 
     """Also checks that the file is still the model, at every size."""
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = torch.get_num_threads()
+    # Its optimiser takes a pad of zeros for the padding of a max pool, which is another value.
+    settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
     results = []
     for feed, expected in zip(inputs, eager, strict=True):

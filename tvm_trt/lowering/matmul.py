@@ -1,7 +1,5 @@
 """Matrix products, with NumPy's rules for vectors and batches."""
 
-import functools
-
 import numpy as np
 
 from tvm_trt_runtime import dtypes
@@ -12,7 +10,7 @@ from .broadcast import broadcast_shapes
 from .builder import GraphBuilder
 from .values import Unsupported, Value
 
-LIMITS = "integers, unless the product is small or its operands come from 8-bit values"
+LIMITS = "integers, unless the product is small or is a short sum of 8-bit values"
 
 # Integers up to these survive as operands of a TF32 product, and in its float32 sum.
 _EXACT_OPERAND = 2**11
@@ -61,20 +59,11 @@ def _product(graph: GraphBuilder, op: p.MatMul, left: Value, right: Value) -> Va
 def _integer_product(graph: GraphBuilder, left: Value, right: Value) -> Value:
     depth = left.shape[-1]
     limits = [max(1, *map(abs, _value_range(value))) for value in (left, right)]
-    if isinstance(depth, int) and max(limits) <= _EXACT_OPERAND:
-        step = _EXACT_SUM // (limits[0] * limits[1])
-        wide = [graph.cast(value, "float32") for value in (left, right)]
-        parts = []
-        for start in range(0, max(depth, 1), step):
-            length = min(step, depth - start)
-            rows = graph.slice_axis(wide[0], -1, start, length)
-            columns = graph.slice_axis(wide[1], -2, start, length)
-            part = graph.cast(_product(graph, p.MatMul(), rows, columns), "int32")
-            # TensorRT adds int32 parts into the product itself, in float32. Not so int64 ones.
-            parts.append(graph.cast(part, "int64"))
-        return graph.cast(
-            functools.reduce(functools.partial(graph.binary, "add"), parts), left.dtype
-        )
+    # A longer sum cannot be split, since TensorRT would add the parts in float32 again.
+    is_exact = isinstance(depth, int) and depth * limits[0] * limits[1] <= _EXACT_SUM
+    if is_exact and max(limits) <= _EXACT_OPERAND:
+        wide = (graph.cast(value, "float32") for value in (left, right))
+        return graph.cast(_product(graph, p.MatMul(), *wide), left.dtype)
     terms = graph.binary("mul", graph.unsqueeze(left, -1), graph.unsqueeze(right, -3))
     count = sizes.product(terms.shape)
     if not isinstance(count, int) or count > _MAX_TERMS:

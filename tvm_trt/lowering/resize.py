@@ -14,7 +14,7 @@ from .interpolation import Method, Rounding, Tap, read_method, taps_around, tota
 from .layouts import axes_of, relayout, spatial_letters
 from .reals import Real
 from .rules import Call
-from .sizes import Dim, Shape
+from .sizes import Dim, Shape, is_static
 from .values import Unsupported, Value
 
 LIMITS = "blocked layouts; in 3-D, tf_crop_and_resize and cubic_exclude"
@@ -119,6 +119,9 @@ def _layer(how: Resampling, extents: Shape, target: Shape) -> p.Resize | None:
         how.coordinates in ("asymmetric", "tf_half_pixel_for_nn") and how.rounding == "floor"
     )
     if how.method != "nearest" or not repeats_pixels or not all(factors):
+        return None
+    if not is_static(extents):
+        # TensorRT-RTX 1.6 then leaves rows of zeros, if the image is also resized linearly.
         return None
     if all(factor.bit_count() == 1 for factor in factors):
         return p.Resize("nearest", "asymmetric", "floor")

@@ -1,0 +1,94 @@
+"""Adds nodes to a subgraph where TensorRT alone would give wrong or biased values.
+
+Each fault was measured with TensorRT-RTX 1.6 on an H200.
+"""
+
+import dataclasses
+
+import numpy as np
+
+from .. import dtypes
+from ..subgraph import Node, Subgraph, Tensor, Weight
+from ..subgraph import primitives as p
+
+_CONVOLUTIONS = (p.Convolution, p.Deconvolution)
+# What TensorRT may fuse into a convolution, or see through.
+_POINTWISE = (p.Activation, p.Binary, p.Unary, p.Cast, p.Select)
+_VIEWS = (p.Reshape, p.Transpose)
+# float32 has 13 bits more than TF32.
+_TF32_SHIFT = 2.0**13
+
+
+def safeguarded(subgraph: Subgraph) -> list[list[Node]]:
+    """For each node, the nodes to build in its place."""
+    return list(map(_Guard().replacement, subgraph.nodes))
+
+
+class _Guard:
+    def __init__(self) -> None:
+        self._added: list[Node] = []
+        # Tensors that a convolution may write itself, and whether axis 1 is still its channels.
+        self._convolved: dict[Tensor, bool] = {}
+        self._rounded: dict[Tensor, Tensor] = {}
+        self._divisions: dict[Tensor, Node] = {}
+
+    def replacement(self, node: Node) -> list[Node]:
+        self._added = []
+        op, inputs = node.op, node.inputs
+        if isinstance(op, _CONVOLUTIONS):
+            self._convolved[node.outputs[0]] = True
+            # A depthwise kernel does not run on tensor cores.
+            if inputs[0].dtype == "float32" and (op.groups == 1 or inputs[1].shape[1] != 1):
+                inputs = (*map(self._rounded_to_tf32, inputs[:2]), *inputs[2:])
+        elif isinstance(op, p.Pad) and op.mode == "constant":
+            inputs = (self._detached(inputs[0]), *inputs[1:])
+        elif isinstance(op, p.Concat):
+            keeps_images_whole = op.axis <= 1 and all(self._convolved.get(t, True) for t in inputs)
+            inputs = inputs if keeps_images_whole else tuple(map(self._detached, inputs))
+        elif op == p.Binary("div") and inputs[0].dtype == "float32":
+            self._divisions[node.outputs[0]] = node
+        elif op == p.Unary("round") and inputs[0] in self._divisions:
+            inputs = (self._refined(inputs[0], *self._divisions[inputs[0]].inputs),)
+        found = [self._convolved[tensor] for tensor in inputs if tensor in self._convolved]
+        if found and isinstance(op, (*_POINTWISE, *_VIEWS, p.Concat)):
+            self._convolved[node.outputs[0]] = all(found) and not isinstance(op, _VIEWS)
+        return [*self._added, dataclasses.replace(node, inputs=inputs)]
+
+    def _detached(self, tensor: Tensor) -> Tensor:
+        """To pad or join images, TensorRT lets a convolution write into a window of the result,
+        and the kernel misses the window. A layer in between, which changes no value, stops that."""
+        if tensor not in self._convolved or tensor.dtype not in dtypes.FLOATS:
+            return tensor
+        return self._binary("max", tensor, _scalar(-np.inf, tensor))
+
+    def _rounded_to_tf32(self, tensor: Tensor) -> Tensor:
+        """Some kernels cut their operands to TF32 and do not round. That shrinks every result
+        a little, which adds up to an error of 1e-2 over ResNet-50. Rounded operands lose nothing.
+        """
+        if tensor not in self._rounded:
+            shifted = self._binary("mul", tensor, _scalar(_TF32_SHIFT, tensor))
+            total = self._binary("add", tensor, shifted)
+            self._rounded[tensor] = self._binary("sub", total, shifted)
+        return self._rounded[tensor]
+
+    def _refined(self, quotient: Tensor, dividend: Tensor, divisor: Tensor) -> Tensor:
+        """TensorRT multiplies by the reciprocal of a divisor that comes from a reduction, and the
+        last bit decides a tie when the quotient is rounded. One Newton step restores it."""
+        excess = self._binary("sub", self._binary("mul", quotient, divisor), dividend)
+        better = self._binary("sub", quotient, self._binary("div", excess, divisor))
+        is_lost = self._emit(p.Unary("isnan"), "bool", better)
+        return self._emit(p.Select(), quotient.dtype, is_lost, quotient, better)
+
+    def _binary(self, kind: p.BinaryKind, left: Tensor, right: Tensor) -> Tensor:
+        return self._emit(p.Binary(kind), left.dtype, left, right)
+
+    def _emit(self, op: p.Primitive, dtype: str, *operands: Tensor) -> Tensor:
+        """The result has the shape of the first operand."""
+        result = Tensor(dtype, operands[0].shape)
+        self._added.append(Node(op, operands, (result,)))
+        return result
+
+
+def _scalar(number: float, like: Tensor) -> Tensor:
+    data = np.full((1,) * len(like.shape), number, dtypes.to_numpy(like.dtype))
+    return Tensor(like.dtype, data.shape, Weight(data))
