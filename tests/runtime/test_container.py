@@ -1,3 +1,4 @@
+import hashlib
 import struct
 from pathlib import Path
 
@@ -8,8 +9,9 @@ from hypothesis import strategies as st
 
 from tests.support.checks import assert_close
 from tests.support.data import random
+from tests.support.mutations import altered_bytes, altered_json, randoms, seeded
 from tests.support.subgraphs import bundle_of, dense, run_dense
-from tvm_trt_runtime.errors import FormatError
+from tvm_trt_runtime.errors import FormatError, TvmTrtError
 from tvm_trt_runtime.reference.executor import ReferenceExecutor
 from tvm_trt_runtime.subgraph import Bundle, container
 
@@ -43,6 +45,38 @@ def test_any_changed_byte_and_any_cut_is_noticed(position, change):
     for damaged in (altered, STORED[:position]):
         with pytest.raises(FormatError):
             Bundle.read(memoryview(damaged))
+
+
+def with_altered_bytes(random):
+    """The header's length and checksum are repaired, so the damage reaches the readers."""
+    body = altered_bytes(STORED[container.HEADER_SIZE :], random)
+    tail = struct.pack("<Q32s", container.HEADER_SIZE + len(body), hashlib.sha256(body).digest())
+    return STORED[: container.HEADER_SIZE - len(tail)] + tail + body
+
+
+def with_altered_json(random):
+    sections = container.read_container(memoryview(STORED))
+    name = random.choice([name for name in sections if name != "weights"])
+    sections[name] = altered_json(bytes(sections[name]), random).encode()
+    return b"".join(container.write_container({key: [data] for key, data in sections.items()}))
+
+
+@pytest.mark.parametrize("damaged", [with_altered_bytes, with_altered_json])
+def test_damage_under_a_repaired_checksum_gets_only_our_errors(damaged):
+    messages, x = [], random(2, 4)
+
+    @seeded(400)
+    @given(randoms)
+    def check(random):
+        try:
+            for subgraph in Bundle.read(memoryview(damaged(random))).subgraphs:
+                ReferenceExecutor(subgraph, threads=1).evaluate([x] * len(subgraph.inputs))
+        except TvmTrtError as error:
+            messages.append(str(error))
+
+    check()
+    assert len(set(messages)) > 50
+    assert not any("checksum" in message for message in messages)
 
 
 @pytest.mark.parametrize("version", range(1, container.FORMAT_VERSION + 1))

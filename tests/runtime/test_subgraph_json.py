@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.subgraphs import dense
+from tvm_trt_runtime import limits
 from tvm_trt_runtime.errors import FormatError
 from tvm_trt_runtime.reference.executor import ReferenceExecutor  # noqa: F401
 from tvm_trt_runtime.reference.writer import CONVERTERS
@@ -52,6 +53,9 @@ def test_a_subgraph_survives_a_round_trip_with_its_names():
         (("tensors", WEIGHT, "shape"), [4, 4], "needs 64 bytes but has 48"),
         (("tensors", WEIGHT, "shape"), ["n", 3], "cannot have a dynamic size"),
         (("tensors", WEIGHT, "weight", "key"), "f00", "'f00' is not in the pool"),
+        (("tensors", 0, "shape"), [2**40, 4], "above the limit"),
+        (("outputs",), [], "has no outputs"),
+        (("nodes", 1, "attrs", "alpha"), float("nan"), "NaN is not a finite number"),
         (("bounds", "n", "min"), 9, "bounds of 'n' are out of order"),
     ],
 )
@@ -68,6 +72,20 @@ def test_a_fault_is_named(path, value, message):
 def test_other_text_is_refused(text):
     with pytest.raises(FormatError):
         read(text)
+
+
+def test_text_past_a_limit_is_refused_before_it_is_parsed():
+    # Neither text is ever closed, which the parser would complain of.
+    with pytest.raises(FormatError, match="nodes, above the limit"):
+        read('{"nodes":[' + '{"op":"cast"},' * (limits.MAX_SUBGRAPH_NODES + 1))
+    with pytest.raises(FormatError, match="nests deeper than the limit"):
+        read('{"a":[' * (limits.MAX_JSON_NESTING // 2 + 1))
+
+
+def test_brackets_and_quotes_in_a_name_do_not_count_as_nesting():
+    subgraph = dense()
+    subgraph.inputs[0].name, subgraph.outputs[0].name = "\\", '"' + "[{" * 100
+    assert read(subgraph_to_json(subgraph)).outputs[0].name == subgraph.outputs[0].name
 
 
 def test_both_executors_know_every_primitive():
