@@ -184,23 +184,15 @@ def _shares(report: tvm_trt.Report) -> str:
 def _print_timings(jobs: list[Job]) -> None:
     import torch
 
+    from benchmarks.timing import interleaved_milliseconds
+
     def ready(job: Job) -> Callable[[], object]:
         model, batch = job.load("timed"), _full_batch(job.files.runs()[0][0])
         tensors = {name: torch.from_numpy(array).cuda() for name, array in batch.items()}
         model.run(tensors)
         return lambda: model.run(tensors)
 
-    calls = list(map(ready, jobs))
-    rounds: list[list[float]] = [[] for _ in jobs]
-    for _ in range(_ROUNDS):
-        for call, times in zip(calls, rounds, strict=True):
-            call()
-            torch.cuda.synchronize()
-            start = time.perf_counter()
-            for _ in range(_CALLS):
-                call()
-            torch.cuda.synchronize()
-            times.append((time.perf_counter() - start) / _CALLS * 1e3)
+    rounds = interleaved_milliseconds(list(map(ready, jobs)), _ROUNDS, _CALLS)
     medians = dict(
         zip(((j.model, j.variant) for j in jobs), map(statistics.median, rounds), strict=True)
     )

@@ -9,6 +9,7 @@ import numpy as np
 
 from tvm_trt_runtime.errors import InputError, TvmTrtError
 from tvm_trt_runtime.files import replacing
+from tvm_trt_runtime.text import archive_member
 
 
 def read_npz(path: Path) -> dict[str, np.ndarray]:
@@ -26,7 +27,7 @@ def write_npz(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     try:
         with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
             for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                with archive.open(f"{archive_member(name)}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, array, allow_pickle=False)
     except OSError as error:
         raise TvmTrtError(f"cannot write {path}: {error.strerror}") from None

@@ -18,10 +18,11 @@ from .report import Report
 
 
 @functools.cache
-def frontend() -> ModuleType:
-    """`tvm_trt.relax` or `tvm_trt.relay`. Both offer the same functions."""
+def frontend(part: str = "") -> ModuleType:
+    """`tvm_trt.relax` or `tvm_trt.relay`. Both offer the same functions, and the same parts."""
     bridge.connect()
-    return importlib.import_module(f".{bridge.installed_frontend()}", __package__)
+    name = f".{bridge.installed_frontend()}.{part}".rstrip(".")
+    return importlib.import_module(name, __package__)
 
 
 def partition_for_tensorrt(
@@ -41,8 +42,7 @@ def partition_for_tensorrt(
 def with_io_types(mod: Any, params: Mapping[str, Any] | None, options: Options) -> Any:
     if options.keep_io_types:
         return mod
-    io_types = importlib.import_module(".io_types", frontend().__name__)
-    return io_types.retype_main(mod, params or {}, options.low_dtype)
+    return frontend("io_types").retype_main(mod, params or {}, options.low_dtype)
 
 
 def observed(mod: Any, params: Mapping[str, Any] | None, options: Options) -> Options:

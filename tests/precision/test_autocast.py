@@ -117,6 +117,9 @@ MASKS = {
     "product": lambda net, s: net.Add("masked", s, padding(net, LOWEST)),
     "infinite": lambda net, s: net.Add("masked", s, causal(-np.inf)),
     "select": lambda net, s: net.Where("masked", causal(1) > 0, -1e9, s),
+    "chosen": lambda net, s: net.Add(
+        "masked", s, net.Where("mask", net.Cast("kept", "keep", to=TensorProto.BOOL), 0.0, LOWEST)
+    ),
     "input": lambda net, s: net.Add("masked", s, "bias"),
     "two_in_turn": lambda net, s: net.Add(
         "masked", net.Add("first", s, causal(LOWEST)), padding(net, LOWEST)
@@ -193,6 +196,21 @@ def test_a_product_that_feeds_a_decision_keeps_its_float32_result(name, executor
     y = net.MatMul("fc", "x", np.array([[64] * 6, [0, 3, 1, 5, 2, 4]], "float32"))
     model = net.model(DECISIONS[name](net, y))
     assert "fc" not in reasons(check_low(model, net.inputs, executor, fp32_accumulation=False))
+
+
+def test_arithmetic_that_stands_for_that_of_integers_stays_exact(executor):
+    net = Net(a=random(4, 16, dtype="uint8", high=256), x=random(8, low=500, high=900))
+    shifted = net.Sub("shifted", net.Cast("wide", "a", to=TensorProto.INT32), np.int32(-300))
+    total = net.MatMul("product", shifted, random(16, 4, dtype="int32", low=257, high=999))
+    whole = net.Mul("whole", net.Floor("floor", net.Div("ratio", "x", 0.7)), 0.7)
+    check_low(net.model(total, net.Sub("rest", "x", whole)), net.inputs, executor, "bf16")
+
+
+def test_a_variance_is_centred_in_float32(executor):
+    net = Net(x=random(8, 4) + 3000)
+    centred = net.Sub("centre", "x", net.ReduceMean("mean", "x", axes=[0]))
+    model = net.model(net.ReduceMean("variance", net.Mul("square", centred, centred), axes=[0]))
+    assert "centres" in reasons(check_low(model, net.inputs, executor))["mean"]
 
 
 def test_rules_give_their_reasons(executor):

@@ -4,6 +4,7 @@ from onnx import TensorProto
 
 import tvm_trt
 from tests.support import ir
+from tests.support.cases import Case, Dynamic
 from tests.support.checks import TOLERANCE, assert_close
 from tests.support.data import random
 from tests.support.precision import (
@@ -56,7 +57,11 @@ def test_low_inputs_and_outputs_need_no_cast():
 
 
 def test_a_dynamic_module_is_retyped_without_being_changed(executor):
-    case = ir.two_engines(batch="n")
+    def build(x):
+        wide = ir.cast(ir.op.tanh(x), "float64")
+        return ir.op.tanh(ir.cast(ir.op.add(wide, wide), "float32"))
+
+    case = Case("dynamic", build, [Dynamic(("n", 8), random(2, 8), random(5, 8))])
     mod = ir.module(case)
     before = str(mod)
     samples = [{"x0": feed[0]} for feed in case.feeds()]

@@ -8,9 +8,16 @@ from collections.abc import Sequence
 from tvm_trt_runtime import TvmTrtError, __version__
 
 from ..report.text import printable
-from . import compile, doctor, inspect, run, verify
+from . import cache, compile, doctor, inspect, run, verify
 
-_COMMANDS = {"compile": compile, "run": run, "inspect": inspect, "verify": verify, "doctor": doctor}
+_COMMANDS = {
+    "compile": compile,
+    "run": run,
+    "inspect": inspect,
+    "verify": verify,
+    "cache": cache,
+    "doctor": doctor,
+}
 _INTERRUPTED = 130
 
 

@@ -63,9 +63,12 @@ def apply_passes(order: Sequence[Step | Region], options: Options) -> dict[Regio
             kept = choose_float32(facts)
         pairs = zip(item.subgraph.outputs, item.outputs, strict=True)
         large.update(value for tensor, value in pairs if tensor in facts.large)
+        reasons = {}
         if options.low_dtype:
-            _replace(item, autocast(facts, kept))
-        reasons = kept if options.low_dtype else {}
+            rewritten = autocast(facts, kept)
+            _replace(item, rewritten)
+            remaining = set(rewritten.origins.values())
+            reasons = {node: reason for node, reason in kept.items() if node in remaining}
         described[item] = describe_precision(item.subgraph, sizes[item], reasons, unquantized)
     return described
 

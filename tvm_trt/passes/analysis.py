@@ -39,6 +39,7 @@ class Analysis:
         self.mask_parts = flow.upstream(self.masks.values(), lambda node: True)
         self.deciding = hazards.deciding_tensors(flow, deciding_outputs)
         self.counted = hazards.counted_tensors(flow)
+        self.near_integers = hazards.near_integers(flow)
         self.saturating = _saturating(flow)
         self.peak = functools.cache(_weight_peak)
         weights = (each for each in floats(subgraph.tensors()) if each.weight)
@@ -113,7 +114,8 @@ def _saturating(flow: Dataflow) -> set[Tensor]:
     found = set()
     for node in flow.subgraph.nodes:
         if kind(node) == "pow" and scalar_of(node.inputs[1]) == 3:
-            path, last = [], node
+            path: list[Tensor] = []
+            last = node
             while len(users := flow.users[last.outputs[0]]) == 1 and len(path) < 4:
                 path.append(last.outputs[0])
                 last = users[0]

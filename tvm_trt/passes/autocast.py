@@ -119,6 +119,14 @@ class _Caster:
             data = np.where(np.isinf(weight.data), weight.data, weight.data.clip(-limit, limit))
             transforms = f"saturate {limit:g}", f"cast {self._low}"
             return constant(data.astype(to_numpy(self._low)), weight, *transforms)
+        maker = self._flow.makers.get(mask)
+        if maker and isinstance(maker.op, p.Select) and all(t.weight for t in maker.inputs[1:]):
+            # A choice between constants needs no work at run time, beyond the choice.
+            condition = self._as(maker.inputs[0], "bool", user)
+            choices = (self._saturate(each, user) for each in maker.inputs[1:])
+            result = Tensor(self._low, mask.shape)
+            self._rewriter.add(user, Node(maker.op, (condition, *choices), (result,), user.sources))
+            return result
         wide = self._as(mask, "float32", user)
         clipped = emit(user, p.Activation("clip", -limit, limit), [wide], "float32")
         is_infinite = emit(user, p.Unary("isinf"), [wide], "bool")

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 
-from tvm_trt_runtime.dtypes import BYTES, FLOATS
+from tvm_trt_runtime.dtypes import BYTES, FLOATS, INTS
 from tvm_trt_runtime.subgraph import Node, Tensor
 from tvm_trt_runtime.subgraph import primitives as p
 
 from .dataflow import Dataflow, floats, is_move, is_product, kind, scalar_of
 
+_ROUNDINGS = ("floor", "ceil", "round", "floor_div")
 # A rounding error in the operand of these gives another answer, not a nearby one.
-_DECISIONS = ("topk", "floor", "ceil", "round", "floor_div", "sin", "cos", "tan")
+_DECISIONS = ("topk", *_ROUNDINGS, "sin", "cos", "tan")
 # The result of these is as large as their largest operand.
 _KEEPS_MAGNITUDE = (
     "add", "sub", "mul", "max", "min", "neg", "abs", "relu", "leaky_relu", "cast",
@@ -21,7 +22,35 @@ _SMALL_WEIGHT = 4096
 def deciding_tensors(flow: Dataflow, outputs: Iterable[Tensor]) -> set[Tensor]:
     """What lies between a decision and the products before it. `outputs` feed later decisions."""
     operands = [each for node in flow.subgraph.nodes for each in decided_on(flow, node)]
-    return flow.upstream([*outputs, *floats(operands)], lambda node: not is_product(node))
+    return flow.upstream(
+        [*outputs, *floats(operands)],
+        lambda node: not is_product(node) or multiplies_integers(flow, node),
+    )
+
+
+def multiplies_integers(flow: Dataflow, node: Node) -> bool:
+    """Whether a product may stand for one of integers, for which TensorRT has no layer."""
+    origins = [flow.origin(operand, is_move) for operand in node.inputs[:2]]
+    makers = (flow.makers.get(origin) for origin in origins)
+    return all(origin.weight for origin in origins) or any(
+        maker and kind(maker) == "cast" and maker.inputs[0].dtype in INTS | BYTES
+        for maker in makers
+    )
+
+
+def near_integers(flow: Dataflow) -> set[Node]:
+    """Pointwise nodes up to two steps after an integer, as in x - floor(x / y) * y."""
+    nodes = [
+        node
+        for node in flow.subgraph.nodes
+        if kind(node) in _ROUNDINGS or (kind(node) == "cast" and node.inputs[0].dtype in INTS)
+    ]
+    found: set[Node] = set()
+    for _ in range(2):
+        users = (user for node in nodes for user in flow.users[node.outputs[0]])
+        nodes = [user for user in users if isinstance(user.op, p.Unary | p.Binary)]
+        found.update(nodes)
+    return found
 
 
 def decided_on(flow: Dataflow, node: Node) -> tuple[Tensor, ...]:

@@ -21,7 +21,7 @@ class Limits:
 
     @staticmethod
     def of(dtype: str) -> "Limits":
-        info = ml_dtypes.finfo(to_numpy(dtype))
+        info = ml_dtypes.finfo(to_numpy(dtype))  # type: ignore[no-untyped-call, unused-ignore]
         # 20000 in float16, which leaves room for the scores beside the masks.
         largest = float(f"{float(info.max) / (MAX_MASKS + 0.25):.2g}")
         return Limits(dtype, float(info.smallest_normal), largest)

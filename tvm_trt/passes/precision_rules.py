@@ -85,7 +85,7 @@ def by_masks(node: Node, facts: Analysis) -> str | None:
 
 
 def by_decisions(node: Node, facts: Analysis) -> str | None:
-    if isinstance(node.op, p.MatMul):
+    if isinstance(node.op, p.MatMul) and not hazards.multiplies_integers(facts.flow, node):
         # Its operands may be low: autocast hands on the float32 sum.
         return None
     decides = hazards.decided_on(facts.flow, node)
@@ -97,7 +97,15 @@ def by_decisions(node: Node, facts: Analysis) -> str | None:
 def by_integers(node: Node, facts: Analysis) -> str | None:
     if node.outputs[0] in facts.counted and not is_move(node):
         return "it computes on integers and small constants alone"
-    return None
+    return "it computes with exact integers" if node in facts.near_integers else None
+
+
+def by_centring(node: Node, facts: Analysis) -> str | None:
+    def centres(each: Node) -> bool:
+        return kind(each) == "sub" and any(map(facts.grows, facts.flow.users[each.outputs[0]]))
+
+    is_mean = isinstance(node.op, p.Reduce) and any(map(centres, facts.flow.users[node.outputs[0]]))
+    return "it centres data for a square or an exponential" if is_mean or centres(node) else None
 
 
 def by_quantization(node: Node, facts: Analysis) -> str | None:
@@ -127,5 +135,6 @@ RULES: tuple[Callable[[Node, Analysis], str | None], ...] = (
     by_samples,
     by_decisions,
     by_integers,
+    by_centring,
     by_quantization,
 )

@@ -23,7 +23,7 @@ _TRIAL_COLUMNS = 512
 _WORTH_SMOOTHING = 0.75
 _MAX_SMOOTHING = 64.0
 # Smoothing brings every column near the limit, and new data exceeds many a column's own peak.
-_HEADROOM = 1.3
+_HEADROOM = 1.6
 
 
 @dataclass(frozen=True)

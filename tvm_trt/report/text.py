@@ -6,17 +6,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tvm_trt_runtime.subgraph import TensorSpec
+from tvm_trt_runtime.text import printable as printable
 
 if TYPE_CHECKING:
     from .precision import Precision
     from .summary import Report
 
 _NAMES_SHOWN = 3
-
-
-def printable(text: str) -> str:
-    """Escape control characters, so that a name in a model cannot drive the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def describe_tensor(spec: TensorSpec) -> str:

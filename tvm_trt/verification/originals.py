@@ -48,22 +48,17 @@ def _run_onnx(model: Any, samples: Sequence[Arrays], manifest: Manifest) -> Outp
     return [list(map(np.asarray, session.run(None, sample))) for sample in samples]
 
 
-def _run_module(mod: Any, samples: Sequence[Arrays], manifest: Manifest) -> Outputs:
+def _run_module(model: Any, samples: Sequence[Arrays], manifest: Manifest) -> Outputs:
     tvm = bridge.connect()
     with tempfile.TemporaryDirectory(prefix="tvm_trt-") as folder:
         path = str(Path(folder, "original.so"))
-        frontend().build(mod.clone(), host_target()).export_library(path)
+        frontend("plain").build_plain(model, host_target()).export_library(path)
         program = tvm.Program(tvm.load_module(path), manifest, None)
-    attributes = mod["main"].attrs
-    attached = list(attributes["params"]) if attributes and "params" in attributes else []
-    results = (
-        program([*(tvm.from_numpy(array, None) for array in sample.values()), *attached])
-        for sample in samples
-    )
+    results = (program([tvm.from_numpy(x, None) for x in each.values()]) for each in samples)
     return [list(map(tvm.to_numpy, outputs)) for outputs in results]
 
 
-def _run_program(program: Any, samples: Sequence[Arrays], manifest: Manifest) -> Outputs:
+def _run_program(model: Any, samples: Sequence[Arrays], manifest: Manifest) -> Outputs:
     import torch
     from torch.utils import _pytree
 
@@ -78,14 +73,14 @@ def _run_program(program: Any, samples: Sequence[Arrays], manifest: Manifest) ->
             return np.asarray(tensor.float().numpy(), to_numpy("bfloat16"))
         return np.asarray(tensor.numpy())
 
-    specs = program.graph_signature.input_specs
+    specs = model.graph_signature.input_specs
     arguments = [spec.arg for spec in specs if spec.kind.name == "USER_INPUT"]
-    module, outputs = program.module(), []
+    module, outputs = model.module(), []
     for sample in samples:
         tensors = map(to_torch, sample.values())
         # An argument that was a constant at export is no input of the library.
         leaves = [each.value if hasattr(each, "value") else next(tensors) for each in arguments]
-        args, kwargs = _pytree.tree_unflatten(leaves, program.call_spec.in_spec)
+        args, kwargs = _pytree.tree_unflatten(leaves, model.call_spec.in_spec)
         with torch.no_grad():
             results = _pytree.tree_leaves(module(*args, **kwargs))
         outputs.append([to_array(result) for result in results if result is not None])
