@@ -18,6 +18,7 @@ setup(
         "ml_dtypes>=0.4",
         "onnx>=1.16",
         "onnxruntime>=1.20",
+        "safetensors>=0.4.3",
         "cuda-bindings>=12.8",
         # 1.7 refuses data-centre cards, which 1.6 runs on.
         "tensorrt-rtx-cu12>=1.6.1,<1.7",
@@ -26,6 +27,7 @@ setup(
         # An extra, so that installing this package never replaces a user's own build of TVM.
         "relax": ["apache-tvm>=0.27,<0.28"],
         "tensorrt": ["tensorrt>=10.8"],
+        "ray": ["ray[data,serve]>=2.61"],
     },
     entry_points={
         "console_scripts": ["tvm-trt = tvm_trt.cli:main"],

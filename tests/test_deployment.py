@@ -1,6 +1,9 @@
 """One exported library, built and loaded with TVM's own calls or with ours."""
 
+import gc
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +16,8 @@ from tests.support.checks import TOLERANCE, assert_close, assert_placement
 from tests.support.data import random
 from tests.support.machine import FRONTEND, target_for
 from tests.support.processes import run_python
-from tvm_trt_runtime.errors import FormatError, InputError
+from tvm_trt_runtime.bridge.session import substituting
+from tvm_trt_runtime.errors import ExecutionError, FormatError, InputError
 
 PLAIN_TVM = """
 import sys
@@ -129,6 +133,43 @@ def test_strided_and_read_only_arrays_are_taken(bounded_library):
     x.flags.writeable = False
     y = tvm_trt.load(bounded_library, "reference").run({"x0": x})["output0"]
     assert_close(y, ir.two_engines().expected(x), 1e-4)
+
+
+def test_a_call_that_fails_inside_leaves_the_model_usable(bounded_library, executor):
+    class OutOfMemory:
+        def run(self, inputs, outputs, stream):
+            raise MemoryError("no room")
+
+    model, x = tvm_trt.load(bounded_library, executor), np.abs(random(3, 8))
+    for _ in range(2):
+        with substituting([OutOfMemory()] * 2), pytest.raises(ExecutionError, match="no room"):
+            model.run({"x0": x})
+        expected = ir.two_engines().expected(x)
+        assert_close(model.run({"x0": x})["output0"], expected, TOLERANCE[executor])
+
+
+@pytest.mark.parametrize("how", ["close", "drop"])
+def test_unloading_lets_go_of_the_library_in_all_threads(how, executor, tmp_path):
+    case = ir.two_engines()
+    (x,), path = case.feeds()[0], exported(case, tmp_path, executor)
+    gc.disable()
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            model = tvm_trt.load(path, executor)
+            results = list(pool.map(model.run, [{"x0": x}] * 4))
+            assert str(path) in Path("/proc/self/maps").read_text()
+            if how == "close":
+                model.close()
+                with pytest.raises(ExecutionError, match="the model is closed"):
+                    model.run({"x0": x})
+            else:
+                # A worker lets go of its last task just after it has given the result.
+                pool.shutdown()
+                del model
+            assert str(path) not in Path("/proc/self/maps").read_text()
+    finally:
+        gc.enable()
+    assert_close(results[0]["output0"], case.expected(x), TOLERANCE[executor])
 
 
 def test_the_runtimes_message_reaches_a_caller_of_plain_tvm(bounded_library, monkeypatch):

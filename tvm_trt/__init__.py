@@ -1,6 +1,6 @@
 """A TensorRT back end for Apache TVM."""
 
-from tvm_trt_runtime import Model, TvmTrtError, __version__, load
+from tvm_trt_runtime import Model, TvmTrtError, __version__, build_engines, load
 
 from .building import CompiledModel
 from .compiler import compile
@@ -17,6 +17,7 @@ __all__ = [
     "TvmTrtError",
     "Verification",
     "__version__",
+    "build_engines",
     "compile",
     "load",
     "partition_for_tensorrt",

@@ -7,6 +7,7 @@ from typing import Any
 from tvm_trt_runtime import progress
 from tvm_trt_runtime.errors import BuildError, TvmTrtError
 from tvm_trt_runtime.files import replacing
+from tvm_trt_runtime.seal import seal
 
 from .frontends import frontend, partition_report
 from .report import Report
@@ -26,6 +27,7 @@ class CompiledModel:
                 # TVM picks the format by the suffix.
                 linked = scratch.with_name(f"{scratch.name}.so")
                 self._executable.export_library(str(linked))
+                seal(linked)
                 linked.rename(scratch)
         except OSError as error:
             raise BuildError(f"cannot write {path}: {error.strerror}") from error

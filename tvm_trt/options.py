@@ -33,6 +33,7 @@ class Options:
     dims: (min, opt, max) for named dimensions, or one size that fixes a dimension.
     shapes: for inputs by name, a shape that fixes the input, or its (min, opt, max) shapes.
     prove_partitions: build every partition now, and leave to TVM what TensorRT refuses.
+    strip_weights: leave out the weights that can be replaced. `load` must then be given them.
     keep_fp32: nodes that stay in float32, by name (`*` is any text) or by kind ("op:softmax").
     force_low: nodes that take the low type whatever the rules say. `keep_fp32` wins.
     keep_io_types: False makes the model's float32 inputs and outputs take the low type.
@@ -46,6 +47,7 @@ class Options:
     dims: Mapping[str, int | Sequence[int]] = field(default_factory=dict)
     shapes: Mapping[str, Sequence[int] | Sequence[Sequence[int]]] = field(default_factory=dict)
     prove_partitions: bool = False
+    strip_weights: bool = False
     keep_fp32: Sequence[str] = ()
     force_low: Sequence[str] = ()
     keep_io_types: bool = True
@@ -58,7 +60,7 @@ class Options:
         _check_choice("precision", self.precision, PRECISIONS)
         _check_choice("quantize", self.quantize, (None, *QUANTIZATIONS))
         _check_choice("calibration", self.calibration, CALIBRATIONS)
-        for name in ("prove_partitions", "keep_io_types", "fp32_accumulation"):
+        for name in ("prove_partitions", "strip_weights", "keep_io_types", "fp32_accumulation"):
             if not isinstance(getattr(self, name), bool):
                 raise OptionsError(f"{name} must be True or False, not {getattr(self, name)!r}")
         for name in ("keep_fp32", "force_low"):

@@ -4,11 +4,12 @@ Importing this package lets plain TVM calls run such libraries too.
 """
 
 from . import bridge
+from .embedding import build_engines
 from .errors import TvmTrtError
 from .model import Model, load
 from .version import __version__
 
-__all__ = ["Model", "TvmTrtError", "__version__", "load"]
+__all__ = ["Model", "TvmTrtError", "__version__", "build_engines", "load"]
 
 
 def _autoload() -> None:

@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -39,6 +39,23 @@ class Executor(Protocol):
 
 def memory_at(pointer: int, size: int) -> memoryview:
     return memoryview((ctypes.c_ubyte * size).from_address(pointer)).cast("B")
+
+
+def gather_strided(
+    read: Callable[[int, int, int], None],
+    dtype: np.dtype,
+    shape: Sequence[int],
+    strides: Sequence[int],
+) -> np.ndarray:
+    """A compact copy. `read(target, offset, size)` fetches bytes, counted from element zero."""
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    steps = [stride * dtype.itemsize for stride in strides]
+    reaches = [(size - 1) * step for size, step in zip(shape, steps, strict=True)]
+    before = -sum(reach for reach in reaches if reach < 0)
+    span = np.empty(sum(map(abs, reaches)) + dtype.itemsize, np.uint8)
+    read(span.ctypes.data, -before, span.size)
+    return np.ndarray(shape, dtype, span.data, before, steps).copy(order="C")
 
 
 def match_shape(

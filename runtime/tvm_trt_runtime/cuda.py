@@ -1,6 +1,7 @@
 """The few CUDA driver calls that the runtime makes."""
 
 import functools
+import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,7 +40,7 @@ class Device:
 
     def __init__(self, index: int) -> None:
         api = driver()
-        if not 0 <= index < check(api.cuDeviceGetCount()):
+        if not 0 <= index < device_count():
             raise UnavailableError(f"there is no GPU with index {index}")
         handle = check(api.cuDeviceGet(index))
         self.index = index
@@ -52,6 +53,8 @@ class Device:
                 api.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
             )
         )
+        self._stream: Stream | None = None
+        self._lock = threading.Lock()
         self.architecture = f"sm_{major}{minor}"
         self.description = f"{name} ({self.architecture})"
 
@@ -61,6 +64,21 @@ class Device:
 
     def __exit__(self, *exception: object) -> None:
         driver().cuCtxPopCurrent()
+
+    def default_stream(self) -> int:
+        """Stands in for CUDA's default stream, on which TensorRT would synchronise in every call.
+
+        There is one for all engines: CUDA does not order two such streams with each other.
+        """
+        with self._lock:
+            if self._stream is None:
+                self._stream = Stream(self)
+            return self._stream.handle
+
+    def wait(self) -> None:
+        """Wait for the work of all streams."""
+        with self:
+            check(driver().cuCtxSynchronize())
 
     def release_with(self, owner: object, release: Any, handle: Any) -> None:
         """Call `release(handle)` in this device's context once `owner` is gone."""
@@ -73,9 +91,17 @@ class Device:
         weakref.finalize(owner, run).atexit = False
 
 
-@functools.cache
+_devices: dict[int, Device] = {}
+
+
 def device(index: int) -> Device:
-    return Device(index)
+    # Threads that come at once must all get the same object.
+    return _devices.get(index) or _devices.setdefault(index, Device(index))
+
+
+@functools.cache
+def device_count() -> int:
+    return int(check(driver().cuDeviceGetCount()))
 
 
 def current_device_index() -> int:

@@ -3,14 +3,17 @@
 import itertools
 import mmap
 import os
+import stat
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from .embedded import EmbeddedEngine, read_engines
 from .errors import FormatError
+from .seal import check_seal
 from .subgraph import Bundle
-from .subgraph.container import MAGIC
+from .subgraph.container import HEADER_SIZE, MAGIC, read_header
 
 _ELF_MAGIC = b"\x7fELF"
 
@@ -25,6 +28,30 @@ def is_library(path: Path) -> bool:
         return False
 
 
+def engines_in(path: Path, header: bytes, partitions: int) -> tuple[EmbeddedEngine, ...]:
+    """The engines of a library that TVM has loaded, whose container starts with `header`."""
+    try:
+        with path.open("rb") as file:
+            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except (OSError, ValueError):
+        raise FormatError("the file that was loaded is gone or cannot be read") from None
+    start = content.find(header)
+    if start < 0:
+        raise FormatError("the file is no longer the one that was loaded")
+    return _engines_after(content, start, partitions)[1]
+
+
+def _engines_after(
+    content: mmap.mmap, container: int, partitions: int
+) -> tuple[int, tuple[EmbeddedEngine, ...]]:
+    """Where the second container starts, or else the file ends, and the engines in it."""
+    size = read_header(content[container : container + HEADER_SIZE]).total_size
+    start = content.find(MAGIC, container + size)
+    if start < 0:
+        return len(content), ()
+    return start, read_engines(memoryview(content)[start:], partitions)
+
+
 class Library:
     """Stays on the file that it opened, whatever later takes that path."""
 
@@ -36,6 +63,7 @@ class Library:
                 self._file.close()
                 raise FormatError(f"{path} is not a compiled library")
             content = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+            self.permissions = stat.S_IMODE(os.fstat(self._file.fileno()).st_mode)
         except OSError as error:
             raise FormatError(f"cannot read {path}: {error.strerror}") from None
         try:
@@ -43,6 +71,9 @@ class Library:
             if start < 0:
                 raise FormatError("it holds nothing of tvm_trt's, or is cut short")
             self.bundle = Bundle.read(memoryview(content)[start:])
+            check_seal(content)
+            end, self.engines = _engines_after(content, start, len(self.bundle.subgraphs))
+            self.without_engines = memoryview(content)[:end]
         except FormatError as error:
             self._file.close()
             raise FormatError(f"{path}: {error}") from None

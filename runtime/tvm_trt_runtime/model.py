@@ -10,117 +10,173 @@ from . import bridge, cuda
 from .bridge.dlpack import gpu_index
 from .bridge.session import Session
 from .buffers import match_shape
-from .errors import ExecutionError, FormatError, InputError, TvmTrtError, UnavailableError
+from .errors import (
+    ExecutionError,
+    FormatError,
+    InputError,
+    OptionsError,
+    TvmTrtError,
+    UnavailableError,
+)
 from .library import Library
+from .runner import Runner
+from .streams import torch_stream
 from .subgraph import TensorSpec
+from .turns import Turns
+from .weights import Weights, checked
 
-# TVM's kernels assume this alignment.
-_ALIGNMENT = 64
 
-
-def load(path: str | os.PathLike[str], executor: str | None = None) -> "Model":
+def load(
+    path: str | os.PathLike[str],
+    executor: str | None = None,
+    *,
+    weights: Weights | None = None,
+    refittable: bool = False,
+    allow_build: bool | None = None,
+) -> "Model":
     """Load an exported library.
 
-    `executor` is "tensorrt", or "reference" to run the partitions on the CPU. The default is
-    the variable TVM_TRT_EXECUTOR, or else "tensorrt".
+    executor: "tensorrt", or "reference" to run the partitions on the CPU. The default is the
+        variable TVM_TRT_EXECUTOR, or else "tensorrt".
+    weights: arrays by name, or a safetensors file, to use in place of the library's own.
+    refittable: whether `refit` may be called. Such engines can be slower.
+    allow_build: False refuses what the library's own engines cannot run. The default is True,
+        unless the variable TVM_TRT_ALLOW_BUILD is 0.
     """
     with Library(path) as library:
-        return Model(library, executor)
+        return Model(library, executor, weights, refittable, allow_build)
 
 
 class Model:
-    """Made by `load`. `inputs` and `outputs` give each tensor's name, dtype and shape."""
+    """Made by `load`. Any number of threads may call it.
 
-    def __init__(self, library: Library, executor: str | None) -> None:
+    `inputs`, `outputs` and `weights` give each tensor's name, dtype and shape. `weights` lists
+    those that can be replaced.
+    """
+
+    def __init__(
+        self,
+        library: Library,
+        executor: str | None,
+        weights: Weights | None = None,
+        refittable: bool = False,
+        allow_build: bool | None = None,
+    ) -> None:
         manifest = self._manifest = library.bundle.manifest
         self.inputs: tuple[TensorSpec, ...] = manifest.inputs
         self.outputs: tuple[TensorSpec, ...] = manifest.outputs
+        self.weights: tuple[TensorSpec, ...] = tuple(
+            TensorSpec(name, spec.dtype, spec.shape) for name, spec in manifest.refittable().items()
+        )
         self._tvm = bridge.connect()
         if manifest.frontend != bridge.installed_frontend():
             raise UnavailableError(
                 f"{library.path} was built by a TVM with {manifest.frontend.title()}, and the "
                 "installed TVM is of the other generation"
             )
-        self._session = Session(library.bundle, executor)
-        self._programs: dict[int | None, Any] = {}
+        session = Session(
+            library.bundle, executor, library.engines, weights, refittable, allow_build
+        )
         if manifest.device == "cuda":
             _require_gpu(library)
         try:
-            self._module = library.load_code(self._tvm.load_module)
+            module = library.load_code(self._tvm.load_module)
         except Exception as error:  # TVM's errors share no base class.
             raise FormatError(f"TVM cannot load {library.path}: {_last_line(error)}") from error
-        has_kernels = self._tvm.has_cuda_kernels(self._module)
-        self._on_gpu = manifest.device == "cuda" or (manifest.device is None and has_kernels)
-        # With nothing left to it, TVM's virtual machine serves either device.
-        self._on_any_device = manifest.frontend == "relax" and not manifest.report["fallbacks"]
+        self._runner: Runner | None = Runner(self._tvm, module, manifest, session)
+        # Calls share a turn, and each refit has its own.
+        self._turns = Turns() if refittable else None
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Run the model. NumPy arrays give NumPy arrays; DLPack tensors on a GPU give the same."""
-        given = self._check(inputs)
-        gpus = {gpu_index(tensor) for tensor in given if not isinstance(tensor, np.ndarray)}
-        if len(gpus) > 1:
-            raise InputError(f"the inputs are on several GPUs: {gpus}")
-        caller_gpu = gpus.pop() if gpus else None
-        gpu = caller_gpu if self._on_gpu or self._on_any_device else None
-        if self._on_gpu and gpu is None:
-            gpu = cuda.current_device_index()
+        runner, turns = self._opened(), self._turns
+        given, stream = self._check(inputs)
+        if turns:
+            turns.enter("run")
         try:
-            if gpu not in self._programs:
-                self._programs[gpu] = self._tvm.Program(self._module, self._manifest, gpu)
-            with self._session:
-                results = self._programs[gpu]([self._place(tensor, gpu) for tensor in given])
-            delivered = [self._deliver(result, caller_gpu) for result in results]
+            results = runner.run(given, stream)
         except TvmTrtError:
             raise
         except Exception as error:
             raise ExecutionError(f"TVM failed to run the model: {_last_line(error)}") from error
-        return {spec.name: result for spec, result in zip(self.outputs, delivered, strict=True)}
+        finally:
+            if turns:
+                turns.leave()
+        return {spec.name: result for spec, result in zip(self.outputs, results, strict=True)}
 
-    def _check(self, inputs: Mapping[str, Any]) -> list[Any]:
-        """The inputs in the model's order: NumPy arrays, and TVM's views of device tensors."""
+    def refit(self, weights: Weights) -> None:
+        """Replace weights by name, from arrays or a safetensors file, without building anything.
+
+        If one is refused, none changes. A call sees either all the old weights or all the new.
+        """
+        session = self._opened().session
+        if self._turns is None:
+            raise OptionsError("to refit a model, load it with refittable=True")
+        arrays = checked(self._manifest, weights)
+        self._turns.enter(object())
+        try:
+            session.refit(arrays)
+        finally:
+            self._turns.leave()
+
+    def close(self) -> None:
+        """Free the model's memory now, as dropping it would. Results stay valid."""
+        runner, self._runner = self._runner, None
+        if runner:
+            runner.free()
+
+    def __enter__(self) -> "Model":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _opened(self) -> Runner:
+        if (runner := self._runner) is None:
+            raise ExecutionError("the model is closed")
+        return runner
+
+    def _check(self, inputs: Mapping[str, Any]) -> tuple[list[Any], int | None]:
+        """The inputs in the model's order, and the stream of their framework where it is known."""
         names = [spec.name for spec in self.inputs]
-        listed = f"the model's inputs are: {', '.join(map(repr, names))}"
         if not isinstance(inputs, Mapping):
-            raise InputError(f"run takes a dict of tensors by name; {listed}")
+            raise InputError(f"run takes a dict of tensors by name; {_listed(names)}")
         if missing := [name for name in names if name not in inputs]:
-            raise InputError(f"input {missing[0]!r} is missing; {listed}")
-        if unknown := [name for name in inputs if name not in names]:
-            raise InputError(f"there is no input {unknown[0]!r}; {listed}")
-        tensors = [self._accept(name, inputs[name]) for name in names]
+            raise InputError(f"input {missing[0]!r} is missing; {_listed(names)}")
+        if len(inputs) > len(names):
+            unknown = next(name for name in inputs if name not in names)
+            raise InputError(f"there is no input {unknown!r}; {_listed(names)}")
+        tensors, stream = [], None
         sizes: dict[str, int] = {}
-        for spec, tensor in zip(self.inputs, tensors, strict=True):
+        for spec in self.inputs:
+            tensor, own_stream = self._accept(spec.name, inputs[spec.name])
             if spec.dtype not in (None, str(tensor.dtype)):
                 raise InputError(f"input {spec.name!r} is {tensor.dtype}, expected {spec.dtype}")
             if spec.shape is not None:
                 match_shape(spec.name, spec.shape, tensor.shape, self._manifest.bounds, sizes)
-        return tensors
+            tensors.append(tensor)
+            stream = stream or own_stream
+        return tensors, stream
 
-    def _accept(self, name: str, tensor: Any) -> Any:
+    def _accept(self, name: str, tensor: Any) -> tuple[Any, int | None]:
+        """A NumPy array, or TVM's view of a device tensor and the stream of its framework."""
         try:
             if isinstance(tensor, np.ndarray) or not hasattr(tensor, "__dlpack_device__"):
-                return np.asarray(tensor, order="C")
-            if gpu_index(tensor) is None:
-                return np.asarray(np.from_dlpack(tensor), order="C")
-            view = self._tvm.from_dlpack(tensor)
+                return np.asarray(tensor, order="C"), None
+            if (gpu := gpu_index(tensor)) is None:
+                return np.asarray(np.from_dlpack(tensor), order="C"), None
+            stream = torch_stream(tensor, gpu)
+            is_strided = stream is not None and not tensor.is_contiguous()
+            # PyTorch's copy is in time only if the call follows it on the same stream.
+            if is_strided and self._tvm.current_stream(gpu) in (0, stream):
+                tensor = tensor.contiguous()
+            return self._tvm.from_dlpack(tensor), stream
         except (ValueError, TypeError, BufferError, RuntimeError) as error:
             raise InputError(f"input {name!r} cannot be read as a tensor: {error}") from None
-        if not self._tvm.is_compact(view):
-            raise InputError(f"input {name!r} is a strided device tensor: make it contiguous")
-        return view
 
-    def _place(self, tensor: Any, gpu: int | None) -> Any:
-        if isinstance(tensor, np.ndarray):
-            return self._tvm.from_numpy(tensor, gpu)
-        if gpu is None or self._tvm.address(tensor) % _ALIGNMENT:
-            return self._tvm.copy_to(tensor, gpu)
-        return tensor
 
-    def _deliver(self, result: Any, gpu: int | None) -> Any:
-        if gpu is None:
-            return self._tvm.to_numpy(result)
-        if not hasattr(result, "__dlpack_device__"):
-            return self._tvm.from_numpy(np.asarray(result), gpu)
-        return result if gpu_index(result) == gpu else self._tvm.copy_to(result, gpu)
+def _listed(names: list[str]) -> str:
+    return f"the model's inputs are: {', '.join(map(repr, names))}"
 
 
 def _require_gpu(library: Library) -> None:

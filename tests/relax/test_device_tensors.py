@@ -1,5 +1,7 @@
 """Tensors that stay on the GPU. PyTorch only plays the caller."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 import tvm
@@ -10,7 +12,6 @@ from tests.support import ir
 from tests.support.cases import Case
 from tests.support.checks import TOLERANCE, assert_close
 from tests.support.data import random
-from tvm_trt_runtime.errors import InputError
 
 pytestmark = pytest.mark.gpu
 
@@ -51,13 +52,16 @@ def test_the_reference_executor_takes_them_too(tmp_path):
     check(model.run({"x0": torch.from_numpy(x).cuda()})["output0"], case.expected(x))
 
 
-def test_unaligned_tensors_are_taken_and_strided_ones_are_refused(tmp_path):
+@pytest.mark.parametrize("target", ["cuda", "llvm"])
+def test_unaligned_and_strided_tensors_are_taken(target, tmp_path):
     case = CASES["two_engines"]
-    model = loaded(case, "cuda", tmp_path)
+    model = loaded(case, target, tmp_path)
     x = abs(random(6, 8))
     check(model.run({"x0": torch.from_numpy(x).cuda()[1:]})["output0"], case.expected(x[1:]))
-    with pytest.raises(InputError, match="make it contiguous"):
-        model.run({"x0": torch.from_numpy(x).cuda()[::2]})
+    strided = torch.from_numpy(x).cuda()[::2]
+    # TVM's view stands for a framework that cannot be asked for a compact copy.
+    for tensor in (strided, tvm_ffi.from_dlpack(strided)):
+        check(model.run({"x0": tensor})["output0"], case.expected(x[::2]))
 
 
 @pytest.mark.parametrize("own_stream", [False, True])
@@ -75,3 +79,39 @@ def test_engines_keep_their_place_in_tvms_stream(own_stream, tmp_path):
             torch.cuda._sleep(100_000_000)
             late.add_(source, alpha=scale)
             check(model.run({"x0": late})["output0"], case.expected(x * scale))
+
+
+@pytest.mark.parametrize("target", ["cuda", "llvm"])
+def test_threads_keep_their_place_in_pytorchs_streams(target, tmp_path):
+    case = CASES["two_engines"]
+    model = loaded(case, target, tmp_path)
+    (x,) = case.feeds()[0]
+
+    def serve(scale):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            source, results = torch.from_numpy(x).cuda(), []
+            for _ in range(10):
+                late = torch.zeros_like(source)
+                torch.cuda._sleep(5_000_000)
+                late.add_(source, alpha=scale)
+                results.append(model.run({"x0": late})["output0"])
+            for result in results:
+                check(result, case.expected(x * scale))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(serve, range(1, 5)))
+
+
+def test_closing_frees_the_gpu_memory_of_all_threads(tmp_path):
+    case = ir.two_engines(width=4096)
+    (x,) = case.feeds()[0]
+    inputs = {"x0": torch.from_numpy(x).cuda()}
+    with loaded(case, "cuda", tmp_path) as first:
+        first.run(inputs)
+    free, model = torch.cuda.mem_get_info()[0], tvm_trt.load(tmp_path / "model.so")
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(model.run, [inputs] * 8))
+        assert free - torch.cuda.mem_get_info()[0] > 2**26
+        model.close()
+        assert free - torch.cuda.mem_get_info()[0] < 2**25
+    check(results[0]["output0"], case.expected(x))

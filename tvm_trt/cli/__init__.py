@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from tvm_trt_runtime import TvmTrtError, __version__
 
 from ..report.text import printable
-from . import cache, compile, doctor, inspect, run, verify
+from . import build, cache, compile, doctor, inspect, run, verify
 
 _COMMANDS = {
     "compile": compile,
+    "build": build,
     "run": run,
     "inspect": inspect,
     "verify": verify,

@@ -1,6 +1,7 @@
 """Compile an ONNX model into one library."""
 
 import argparse
+import dataclasses
 from pathlib import Path
 
 from tvm_trt_runtime.errors import OptionsError
@@ -16,6 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--target", default="cuda", help="where TVM runs the rest: cuda (default) or llvm"
     )
+    parser.add_argument(
+        "--strip-weights", action="store_true", help="leave out the weights that can be replaced"
+    )
     add_option_flags(parser)
 
 
@@ -23,7 +27,8 @@ def execute(arguments: argparse.Namespace) -> int:
     output = arguments.output or Path(f"{arguments.model.stem}.so")
     if output.resolve() == arguments.model.resolve():
         raise OptionsError(f"the library would overwrite the model {arguments.model}")
-    compiled = compile(arguments.model, options_from(arguments), arguments.target)
+    options = dataclasses.replace(options_from(arguments), strip_weights=arguments.strip_weights)
+    compiled = compile(arguments.model, options, arguments.target)
     compiled.export(output)
     print(compiled.report)
     print(printable(f"Wrote {output}"))

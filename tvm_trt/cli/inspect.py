@@ -34,6 +34,9 @@ def execute(arguments: argparse.Namespace) -> int:
             print(title, describe_tensor(spec))
     for label, bounds in manifest.bounds.items():
         print(printable(f"Bounds {label}: {bounds.min} to {bounds.max}, tuned for {bounds.opt}"))
+    if manifest.weights:
+        fate = "are left out" if manifest.stripped else "can be replaced"
+        print(f"Weights {len(manifest.refittable())} of {len(manifest.weights)} {fate}")
     print(Report.from_dict(manifest.report))
     return 0
 

@@ -15,12 +15,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("library", type=Path)
     parser.add_argument("--inputs", type=Path, help="an .npz file with an array for each input")
     parser.add_argument("--outputs", type=Path, help="the .npz file to write")
+    parser.add_argument("--weights", type=Path, help="a safetensors file of weights to use")
     parser.add_argument("--executor", choices=EXECUTORS, help="default: tensorrt")
 
 
 def execute(arguments: argparse.Namespace) -> int:
     inputs = read_npz(arguments.inputs) if arguments.inputs else {}
-    outputs = load(arguments.library, arguments.executor).run(inputs)
+    outputs = load(arguments.library, arguments.executor, weights=arguments.weights).run(inputs)
     if arguments.outputs:
         write_npz(arguments.outputs, outputs)
     for name, array in outputs.items():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Literal, TypeVar
 
 from tvm_trt_runtime import __version__, progress
-from tvm_trt_runtime.subgraph import Bounds, Bundle, Manifest, TensorSpec
+from tvm_trt_runtime.subgraph import Bounds, Bundle, Manifest, TensorSpec, Weight
 
 from ..lowering import Call, RuleSet, Value
 from ..lowering.extract import Carrier
@@ -16,6 +16,7 @@ from .composites import apply_composites
 from .precision import apply_passes
 from .regions import Region, schedule
 from .steps import Step, lower
+from .weights import describe_weights
 
 Rewritten = TypeVar("Rewritten")
 
@@ -29,6 +30,8 @@ class Interface:
     outputs: tuple[TensorSpec, ...]
     bounds: dict[str, Bounds]
     device: Literal["cpu", "cuda"] | None = None
+    # The names of weights that are results as they are, and so stay with TVM.
+    returned_weights: frozenset[str] = frozenset()
 
 
 class Partitioner:
@@ -40,6 +43,9 @@ class Partitioner:
         self.regions: list[Region] = []
         # Lowered steps in order of reading, which identifies a call from one walk to the next.
         self.lowered: dict[Step, int] = {}
+        # The user's weights as they were read, and the names of those that TVM's part holds.
+        self.weights: list[Weight | None] = []
+        self.held_by_tvm: set[str] = set()
         self._order: list[Step | Region] = []
         self._precisions: dict[Region, Precision] = {}
         self._rules = rules
@@ -72,6 +78,8 @@ class Partitioner:
         self._precisions = apply_passes(self._order, self.options)
 
     def bundle(self, interface: Interface) -> Bundle:
+        subgraphs = tuple(region.subgraph for region in self.regions)
+        held_by_tvm = self.held_by_tvm | interface.returned_weights
         manifest = Manifest(
             producer=f"tvm_trt {__version__}",
             frontend=interface.frontend,
@@ -81,8 +89,10 @@ class Partitioner:
             options=self.options.to_dict(),
             report=summarize(self.steps, self._precisions).to_dict(),
             device=interface.device,
+            weights=describe_weights(filter(None, self.weights), subgraphs, held_by_tvm),
+            stripped=self.options.strip_weights,
         )
-        return Bundle(manifest, tuple(region.subgraph for region in self.regions))
+        return Bundle(manifest, subgraphs)
 
 
 def partition(

@@ -7,6 +7,8 @@ import tvm_ffi
 from tvm import tirx
 from tvm.relax.backend.cuda import pipeline as stages
 
+from .identifiers import plain_identifiers
+
 
 def cuda_pipeline(target: Any) -> Any:
     return tvm.transform.Sequential(
@@ -16,6 +18,7 @@ def cuda_pipeline(target: Any) -> Any:
             _run_unscheduled_kernels_in_one_thread,
             *stages.dataflow_lower_passes(target),
             *stages.finalize_passes(target),
+            plain_identifiers,
         ]
     )
 

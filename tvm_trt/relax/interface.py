@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import tvm
+import tvm_ffi
 from tvm import relax
 
 from tvm_trt_runtime.errors import ModelError, OptionsError
@@ -15,6 +16,7 @@ from tvm_trt_runtime.subgraph import TensorSpec
 from ..options import Options, input_bounds
 from ..partitioning import Interface
 from ..stubs import OUTPUT_NAMES
+from .expressions import source_name
 
 
 def named_span(name: str) -> Any:
@@ -26,6 +28,13 @@ def named_constant(data: Any, name: str) -> Any:
     tensor = data if isinstance(data, tvm.runtime.Tensor) else tvm.runtime.tensor(np.asarray(data))
     kind = relax.TensorType(list(tensor.shape), str(tensor.dtype))
     return tvm.ir.GenericConst(tensor, kind, named_span(name))
+
+
+def weight_names(expr: Any) -> set[str]:
+    """The names of the constants in an expression."""
+    constants: list[Any] = []
+    tvm_ffi.structural_walk(expr, (tvm.ir.GenericConst, constants.append))
+    return set(filter(None, map(source_name, constants)))
 
 
 def bind_params(mod: Any, params: Mapping[str, Any]) -> Any:
@@ -88,7 +97,19 @@ def read_interface(mod: Any, options: Options) -> Interface:
     names = json.loads(str(main.attrs[OUTPUT_NAMES])) if OUTPUT_NAMES in main.attrs else None
     names = names or [f"output{index}" for index in range(len(kinds))]
     outputs = tuple(_spec(name, kind) for name, kind in zip(names, kinds, strict=True))
-    return Interface("relax", inputs, outputs, input_bounds(options, inputs))
+    bounds = input_bounds(options, inputs)
+    return Interface("relax", inputs, outputs, bounds, returned_weights=_returned_weights(mod))
+
+
+def _returned_weights(mod: Any) -> frozenset[str]:
+    names: set[str] = set()
+    for body in (f.body for f in mod.functions.values() if isinstance(f, relax.Function)):
+        names |= weight_names(body.body)
+        returned = set(relax.analysis.free_vars(body.body))
+        for binding in (binding for block in body.blocks for binding in block.bindings):
+            if binding.var in returned and isinstance(binding.value, tvm.ir.GenericConst):
+                names |= weight_names(binding.value)
+    return frozenset(names)
 
 
 def _main(mod: Any) -> Any:

@@ -12,6 +12,7 @@ from ..lowering.constants import weight_value
 from ..lowering.sizes import Size, Symbol, symbols_of
 from ..partitioning import Partitioner, Step, tensors_in
 from .expressions import constant_array, read_attrs, read_plain, read_type, source_name
+from .interface import weight_names
 from .sizes import SizeTable
 
 _CALLS_OF_KERNELS = ("call_tir", "call_tir_inplace", "call_tir_with_grad", "call_dps_packed")
@@ -76,12 +77,19 @@ class Reader:
         plain = read_plain(expr, self._table)
         return None if plain is expr else plain
 
+    def note_use_by_tvm(self, expr: Any, values: Iterable[Value]) -> None:
+        """TVM's part holds the constants in `expr`, and those of `values` that are weights."""
+        weights = (value.weight for value in values if value.weight)
+        self._partitioner.held_by_tvm.update(weight.source for weight in weights if weight.source)
+        self._partitioner.held_by_tvm.update(weight_names(expr))
+
     def _read_outer(self, expr: Any) -> Any:
         if isinstance(expr, relax.Var):
             return self._supplied(expr.ty, Origin(expr), expr.name)
         if not isinstance(expr.ty, relax.TensorType):
             return None
         value = weight_value(constant_array(expr), source_name(expr))
+        self._partitioner.weights.append(value.weight)
         self.origins[value] = Origin(expr)
         return value
 

@@ -56,6 +56,9 @@ class Writer:
             if original is not None and variable not in self._bound:
                 self._bound.add(variable)
                 expr = self._express(self._reader.meanings[variable])
+                # Later runs know a variable that holds a constant, and need not use its binding.
+                if not isinstance(original.value, tvm.ir.GenericConst):
+                    self._reader.note_use_by_tvm(expr, [])
                 if variable.ty.is_base_of(expr.ty):
                     self.bindings.append(relax.VarBinding(variable, expr))
                 else:
@@ -64,6 +67,7 @@ class Writer:
     def _keep(self, step: Step) -> None:
         binding = step.source
         self.provide(Reader.variables_read_by(binding))
+        self._reader.note_use_by_tvm(binding.value, step.operands)
         if step.op in _GIVE_HOST_TENSORS and isinstance(binding, relax.VarBinding):
             on_host = self._emit(binding.value, step.name)
             kind, source = binding.var.ty, binding.value.args[0]

@@ -8,7 +8,7 @@ import tvm
 from tvm import relay
 
 from ..lowering import Call, Value
-from ..lowering.constants import weight_value
+from ..lowering.constants import forbid_refit, weight_value
 from ..lowering.sizes import Symbol
 from ..partitioning import Partitioner, Step, tensors_in
 from .bounds import derived_bounds
@@ -79,12 +79,15 @@ class Reader:
     def _read_leaf(self, expr: Any) -> Any:
         if isinstance(expr, relay.Constant):
             value = weight_value(as_array(expr.data), source_name(expr))
+            # A frontend that freezes a weight also folds its uses, and leaves no trace of that.
+            forbid_refit(value.weight, "it was frozen into the module: pass it in params")
         elif expr in self._given:
             value = self._given[expr]
         elif isinstance(expr, relay.Var):
             return self._supplied(expr.checked_type, Origin(expr), expr.name_hint)
         else:
             return None
+        self._partitioner.weights.append(value.weight)
         return self._hold(value, Origin(expr))
 
     def _regrouped(self, expr: Any) -> Any:

@@ -7,6 +7,7 @@ import tvm
 from tvm import relay
 
 from ..lowering import Value
+from ..lowering.constants import USED_BY_TVM, forbid_refit
 from ..partitioning import Region, Step
 from .expressions import operands_of
 from .reader import Reader, Statement
@@ -80,6 +81,7 @@ class Writer:
             return relay.Tuple(list(map(self._express, meaning)))
         if meaning not in self._held:
             expr, path = self._reader.origins[meaning]
+            forbid_refit(meaning.weight, USED_BY_TVM)
             if meaning.weight and isinstance(expr, relay.Var):
                 expr = relay.Constant(tvm.nd.array(meaning.weight.data))
             expr = self._written.get(expr, expr)

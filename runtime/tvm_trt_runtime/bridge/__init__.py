@@ -15,6 +15,8 @@ from ..errors import UnavailableError
 RUN_FUNCTION = "tvm_trt.run.v1"
 # Relax only: (result, tensor) gives the result, or each of its fields, on the tensor's device.
 MOVE_FUNCTION = "tvm_trt.move.v1"
+# TVM's own: frees the memory that its virtual machines keep for later calls.
+EMPTY_POOL_FUNCTION = "vm.builtin.memory_manager.clear"
 
 
 def installed_frontend() -> str | None:

@@ -4,6 +4,7 @@
 """
 
 import ctypes
+import functools
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -14,9 +15,12 @@ import tvm_ffi
 from .. import errors
 from ..buffers import Buffer
 from ..subgraph import Manifest
-from . import MOVE_FUNCTION, RUN_FUNCTION
+from . import EMPTY_POOL_FUNCTION, MOVE_FUNCTION, RUN_FUNCTION
 from .dlpack import CUDA, gpu_index
 from .session import session_for
+
+# Whether a call that gets device tensors does all of its work on TVM's current stream.
+STAYS_ON_STREAM = True
 
 _ERRORS: list[type] = [errors.TvmTrtError, *errors.TvmTrtError.__subclasses__()]
 for _error in _ERRORS:
@@ -68,6 +72,24 @@ def to_numpy(result: Any) -> np.ndarray:
     return result.numpy() if isinstance(result, tvm_ffi.Tensor) else np.asarray(result)
 
 
+def use_stream(gpu: int, stream: int) -> Any:
+    return tvm_ffi.use_raw_stream(_device(gpu), stream)
+
+
+def current_stream(gpu: int) -> int:
+    return int(tvm_ffi.get_raw_stream(_device(gpu)))
+
+
+def empty_pool() -> None:
+    if clear := tvm_ffi.get_global_func(EMPTY_POOL_FUNCTION, allow_missing=True):
+        clear()
+
+
+def layout(tensor: Any) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
+    """The dtype, the shape, and the strides in elements."""
+    return str(tensor.dtype), tuple(tensor.shape), tuple(tensor.strides)
+
+
 def is_compact(tensor: Any) -> bool:
     return bool(tensor.is_contiguous())
 
@@ -89,6 +111,10 @@ class Program:
         # A virtual machine serves one thread.
         self._thread = threading.local()
 
+    def has_its_constants(self) -> bool:
+        """A thread's first call copies them to the device."""
+        return hasattr(self._thread, "main")
+
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         if not hasattr(self._thread, "main"):
             from tvm.runtime.vm import VirtualMachine
@@ -98,6 +124,7 @@ class Program:
         return _flatten(self._thread.main(*inputs))
 
 
+@functools.cache
 def _device(gpu: int | None) -> Any:
     return tvm_ffi.device("cpu") if gpu is None else tvm_ffi.device(CUDA, gpu)
 

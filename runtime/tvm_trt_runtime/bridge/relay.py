@@ -5,7 +5,8 @@ Its stubs pass on their raw argument array, which holds a `DLTensor` pointer for
 
 import ctypes
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,12 @@ from .. import dtypes
 from ..buffers import Buffer
 from ..errors import InputError
 from ..subgraph import Manifest
-from . import RUN_FUNCTION
+from . import EMPTY_POOL_FUNCTION, RUN_FUNCTION
 from .dlpack import CUDA
 from .session import session_for
+
+# Relay's executors copy inputs, outputs and sizes on the default stream, whichever is current.
+STAYS_ON_STREAM = False
 
 _thread = threading.local()
 _cuda_stream = tvm.get_global_func("runtime.get_cuda_stream", allow_missing=True)
@@ -32,7 +36,7 @@ def _run(container: ctypes.c_void_p, partition: int, values: ctypes.c_void_p, co
     try:
         tensors = (TVMArrayHandle * count).from_address(values.value or 0)
         buffers = [_buffer(tensor.contents) for tensor in tensors]
-        session_for(container.value or 0).run(partition, buffers, _stream(buffers[-1].gpu))
+        session_for(container.value or 0).run(partition, buffers, current_stream(buffers[-1].gpu))
     except Exception as error:
         # An exception would reach the caller of the stub with no text.
         _thread.error = error
@@ -46,9 +50,26 @@ def _buffer(tensor: Any) -> Buffer:
     return Buffer((tensor.data or 0) + tensor.byte_offset, tuple(tensor.shape[: tensor.ndim]), gpu)
 
 
-def _stream(gpu: int | None) -> int:
+def current_stream(gpu: int | None) -> int:
     stream = None if gpu is None or _cuda_stream is None else _cuda_stream()
     return getattr(stream, "value", None) or 0
+
+
+@contextmanager
+def use_stream(gpu: int, stream: int) -> Iterator[None]:
+    if (outer := current_stream(gpu)) == stream:
+        yield
+        return
+    _device(gpu).set_raw_stream(ctypes.c_void_p(stream))
+    try:
+        yield
+    finally:
+        _device(gpu).set_raw_stream(ctypes.c_void_p(outer))
+
+
+def empty_pool() -> None:
+    if clear := tvm.get_global_func(EMPTY_POOL_FUNCTION, allow_missing=True):
+        clear()
 
 
 def load_module(path: str) -> Any:
@@ -106,9 +127,13 @@ class Program:
         try:
             return self._run_graph(inputs) if is_graph else self._run_machine(inputs)
         except Exception:
+            # A virtual machine keeps the frames of a call that failed.
+            vars(self._thread).pop("machine", None)
             if _thread.error is not None:
                 raise _thread.error from None
             raise
+        finally:
+            _thread.error = None
 
     def _run_graph(self, inputs: Sequence[Any]) -> list[Any]:
         if not hasattr(self._thread, "graph"):

@@ -2,45 +2,106 @@
 
 import ctypes
 import functools
+import itertools
+import logging
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+import numpy as np
+
+from .. import pages
 from ..buffers import Buffer, Executor, memory_at
-from ..errors import FormatError, OptionsError
+from ..embedded import EmbeddedEngine
+from ..errors import ExecutionError, FormatError, OptionsError
+from ..library import engines_in
 from ..subgraph import Bundle, Subgraph
 from ..subgraph.container import HEADER_SIZE, read_header
+from ..weights import Weights, completed, named_for_refit, substituted
 
 EXECUTORS = ("tensorrt", "reference")
 # Plain TVM calls never say that a library is unloaded, so only the latest ones keep their engines.
 _MAX_PLAIN_SESSIONS = 64
 
+_log = logging.getLogger("tvm_trt")
 _thread = threading.local()
+_plain_lock = threading.Lock()
 
 
 class Session:
     """Within `with session:`, the stubs that this thread reaches run on this session."""
 
-    def __init__(self, bundle: Bundle, executor: str | None) -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        executor: str | None,
+        engines: Sequence[EmbeddedEngine] = (),
+        weights: Weights | None = None,
+        refittable: bool = False,
+        allow_build: bool | None = None,
+    ) -> None:
         self.executor = executor or os.environ.get("TVM_TRT_EXECUTOR") or EXECUTORS[0]
-        make = executor_class(self.executor)
-        self._subgraphs = bundle.subgraphs
-        self._executors = [make(subgraph) for subgraph in bundle.subgraphs]
+        self._make = executor_class(self.executor)
+        given = self._subgraphs = completed(bundle, weights)
+        if refittable:
+            self._subgraphs = tuple(named_for_refit(each, bundle.manifest) for each in given)
+        self._counts = [(len(each.inputs), len(each.outputs)) for each in given]
+        self._executors: list[Executor]
+        if self.executor == "reference":
+            self._executors = [self._make(subgraph) for subgraph in self._subgraphs]
+            return
+        from ..tensorrt.executor import TensorRtExecutor
+        from ..tensorrt.supply import Supply
+
+        may_build = _building_is_allowed() if allow_build is None else allow_build
+        self._executors = [
+            TensorRtExecutor(subgraph, Supply(engine, refittable, may_build).checked(whole))
+            for subgraph, whole, engine in itertools.zip_longest(self._subgraphs, given, engines)
+        ]
 
     def run(self, partition: int, buffers: Sequence[Buffer], stream: int) -> None:
-        if not 0 <= partition < len(self._subgraphs):
+        if not 0 <= partition < len(self._counts):
             raise FormatError(f"the library calls partition {partition}, which it does not hold")
-        subgraph = self._subgraphs[partition]
-        inputs, outputs = buffers[: len(subgraph.inputs)], buffers[-len(subgraph.outputs) :]
         executors = getattr(_thread, "substitutes", None) or self._executors
-        executors[partition].run(inputs, outputs, stream)
+        if not executors:
+            raise ExecutionError("the model is closed")
+        inputs, outputs = self._counts[partition]
+        executors[partition].run(buffers[:inputs], buffers[-outputs:], stream)
+
+    def refit(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """No call may be under way."""
+        old, executors = self._subgraphs, self._executors
+        # This is the last step that can refuse.
+        new = self._subgraphs = substituted(old, arrays)
+        try:
+            for number, subgraph in enumerate(new):
+                if subgraph is old[number]:
+                    continue
+                if refit := getattr(executors[number], "refit", None):
+                    refit(subgraph)
+                else:
+                    executors[number] = self._make(subgraph)
+        except BaseException:
+            # After a fault of the GPU or an interrupt, partitions may disagree on the weights.
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._executors, self._subgraphs = [], ()
 
     def __enter__(self) -> None:
         _thread.session = self
 
     def __exit__(self, *exception: object) -> None:
         _thread.session = None
+
+
+def _building_is_allowed() -> bool:
+    value = os.environ.get("TVM_TRT_ALLOW_BUILD") or "1"
+    if value not in ("0", "1"):
+        raise OptionsError(f"TVM_TRT_ALLOW_BUILD is {value!r}, expected 0 or 1")
+    return value == "1"
 
 
 @contextmanager
@@ -59,13 +120,28 @@ def session_for(container: int) -> Session:
     if session is not None:
         return session
     header = ctypes.string_at(container, HEADER_SIZE)
-    return _plain_session(container, header, os.environ.get("TVM_TRT_EXECUTOR"))
+    # Threads that come at once must share one session, and so its engines.
+    with _plain_lock:
+        return _plain_session(container, header, os.environ.get("TVM_TRT_EXECUTOR"))
 
 
 @functools.lru_cache(_MAX_PLAIN_SESSIONS)
 def _plain_session(address: int, header: bytes, executor: str | None) -> Session:
     # The header's checksum is in the key because an unloaded library's address is used again.
-    return Session(Bundle.read(memory_at(address, read_header(header).total_size)), executor)
+    bundle = Bundle.read(memory_at(address, read_header(header).total_size))
+    return Session(bundle, executor, loaded_engines(address, header, len(bundle.subgraphs)))
+
+
+def loaded_engines(address: int, header: bytes, partitions: int) -> Sequence[EmbeddedEngine]:
+    """The dynamic loader does not map a library's engines, so they are read from its file."""
+    # A module that was built in this process has no file, and no engines.
+    if (path := pages.file_at(address)) is None:
+        return ()
+    try:
+        return engines_in(path, header, partitions)
+    except FormatError as error:
+        _log.warning("Any engines in %s cannot be used: %s.", path, error)
+        return ()
 
 
 def executor_class(name: str) -> Callable[[Subgraph], Executor]:

@@ -1,9 +1,11 @@
 """What a library holds of ours: the manifest, the subgraphs and their weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .. import records
+import numpy as np
+
+from .. import dtypes, records
 from ..errors import FormatError
 from .container import Chunks, read_container, write_container
 from .graph import Bounds, Dim, Subgraph
@@ -21,6 +23,17 @@ class TensorSpec:
 
 
 @dataclass(frozen=True)
+class WeightSpec:
+    """A named weight, as the user's model has it."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    # Why it cannot be replaced, and then the hash by which an unchanged one is recognised.
+    refusal: str | None = None
+    key: str | None = None
+
+
+@dataclass(frozen=True)
 class Manifest:
     producer: str
     frontend: Literal["relax", "relay"]
@@ -31,6 +44,15 @@ class Manifest:
     report: dict[str, Any]
     # Where TVM's part runs. None if the user called TVM's build, so that the pass could not know.
     device: Literal["cpu", "cuda"] | None = None
+    weights: dict[str, WeightSpec] = field(default_factory=dict)
+    # Whether the weights that can be replaced are left out of the pool.
+    stripped: bool = False
+
+    def refittable(self) -> dict[str, WeightSpec]:
+        return {name: spec for name, spec in self.weights.items() if spec.refusal is None}
+
+    def left_out(self) -> dict[str, WeightSpec]:
+        return self.refittable() if self.stripped else {}
 
 
 @dataclass(frozen=True)
@@ -42,7 +64,12 @@ class Bundle:
         sections: dict[str, Chunks] = {"manifest": [records.to_json(self.manifest).encode()]}
         for number, subgraph in enumerate(self.subgraphs):
             sections[f"subgraph/{number}"] = [subgraph_to_json(subgraph).encode()]
-        index, data = write_pool(w for subgraph in self.subgraphs for w in subgraph.weights())
+        weights = [weight for subgraph in self.subgraphs for weight in subgraph.weights()]
+        left_out = self.manifest.left_out()
+        kept = [weight for weight in weights if weight.source not in left_out]
+        if absent := {w.key for w in weights} - {w.key for w in kept}:
+            sections["absent_weights"] = [records.to_json(sorted(absent)).encode()]
+        index, data = write_pool(kept)
         return write_container({**sections, "weight_index": [index.encode()], "weights": data})
 
     @staticmethod
@@ -52,9 +79,33 @@ class Bundle:
         for name in ("manifest", "weight_index", "weights"):
             if name not in sections:
                 raise FormatError(f"the container has no section {name!r}")
-        pool = Pool(bytes(sections["weight_index"]), sections["weights"])
+        listed = bytes(sections.get("absent_weights", b"[]"))
+        absent = frozenset(records.from_json(tuple[str, ...], listed, "absent weights"))
+        pool = _PartialPool(bytes(sections["weight_index"]), sections["weights"], absent)
         subgraphs: list[Subgraph] = []
         while (name := f"subgraph/{len(subgraphs)}") in sections:
             subgraphs.append(subgraph_from_json(bytes(sections[name]), pool, name))
         manifest = records.from_json(Manifest, bytes(sections["manifest"]), "manifest")
+        left_out = manifest.left_out()
+        for weight in (weight for subgraph in subgraphs for weight in subgraph.weights()):
+            if weight.key in absent and weight.source not in left_out:
+                raise FormatError(
+                    f"weight {weight.key!r} is absent, and has no name to be given by"
+                )
         return Bundle(manifest, tuple(subgraphs))
+
+
+class _PartialPool(Pool):
+    """Gives zeros, which take no memory, in the place of weights that are to come at loading."""
+
+    def __init__(self, index: bytes, data: memoryview, absent: frozenset[str]) -> None:
+        super().__init__(index, data)
+        self._absent = absent
+
+    def array(self, key: str, dtype: str, shape: tuple[int, ...], where: str) -> np.ndarray:
+        if key not in self._absent:
+            return super().array(key, dtype, shape, where)
+        try:
+            return np.broadcast_to(np.zeros((), dtypes.to_numpy(dtype)), shape)
+        except ValueError as error:
+            raise FormatError(f"{where}: weight cannot have shape {shape}: {error}") from None

@@ -1,7 +1,7 @@
 """A partition as plain data: typed tensors and the primitives between them."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -80,6 +80,22 @@ class Subgraph:
 
     def weights(self) -> list[Weight]:
         return [tensor.weight for tensor in self.tensors() if tensor.weight]
+
+    def with_weights(self, change: Callable[[Weight], Weight]) -> "Subgraph":
+        """A copy with other weights of the same types, or this subgraph if none changes."""
+        new = {
+            old: Tensor(old.dtype, old.shape, weight, old.name)
+            for old in self.tensors()
+            if old.weight and (weight := change(old.weight)) is not old.weight
+        }
+        if not new:
+            return self
+
+        def swapped(tensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            return tuple(new.get(tensor, tensor) for tensor in tensors)
+
+        nodes = tuple(Node(n.op, swapped(n.inputs), n.outputs, n.sources) for n in self.nodes)
+        return Subgraph(self.inputs, nodes, swapped(self.outputs), self.bounds)
 
     def used_inputs(self) -> list[int]:
         used = {tensor for node in self.nodes for tensor in node.inputs} | set(self.outputs)

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from ..errors import UnavailableError
 
 _log = logging.getLogger("tvm_trt.tensorrt")
@@ -76,6 +78,16 @@ def collected_errors() -> Iterator[list[str]]:
         _thread.errors = outer
 
 
+def compact(array: np.ndarray) -> np.ndarray:
+    return np.require(array, requirements=["C", "A"])
+
+
+def as_weights(array: np.ndarray) -> Any:
+    """A view of a compact array, which must outlive TensorRT's use of it."""
+    dtype = DTYPES[array.dtype.name]
+    return trt.Weights(dtype, array.ctypes.data, array.size) if array.size else trt.Weights(dtype)
+
+
 def create_network(builder: Any) -> Any:
     return builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
 
@@ -89,8 +101,9 @@ class ContextFactory:
     """Makes an engine's execution contexts. On RTX they share their compiled kernels."""
 
     def __init__(self, engine: Any, kernels: bytes | None) -> None:
-        self._engine = engine
+        # Attributes are destroyed in this order, in which each needs those after it.
         self._config = self._kernels = None
+        self._engine = engine
         if IS_RTX:
             self._config = engine.create_runtime_config()
             self._kernels = self._config.create_runtime_cache()

@@ -11,6 +11,8 @@ from .aliases import output_sources
 from .api import DTYPES, trt
 from .layers import LAYERS, NetworkContext
 from .profiles import Profile
+from .refit import refittable_tensors
+from .safeguards import safeguarded
 
 _LAYER_NAME = re.compile(r"node(\d+)_\d+")
 
@@ -32,15 +34,19 @@ def output_name(index: int) -> str:
     return f"output{index}"
 
 
-def build_plan(subgraph: Subgraph, profile: Profile) -> bytes:
+def build_plan(subgraph: Subgraph, profile: Profile, refittable: bool = False) -> bytes:
     with api.collected_errors() as errors:
         builder = trt.Builder(api.LOGGER)
-        net = NetworkContext(api.create_network(builder))
+        net = NetworkContext(api.create_network(builder), refittable)
         _add_inputs(net, subgraph)
-        for number, node in enumerate(subgraph.nodes):
-            _add_node(net, node, number, errors)
+        for number, (node, added) in enumerate(
+            zip(subgraph.nodes, safeguarded(subgraph), strict=True)
+        ):
+            _add_node(net, node, added, number, errors)
         _mark_outputs(net, subgraph)
         config = builder.create_builder_config()
+        if refittable and _mark_refittable(net, subgraph, errors):
+            config.set_flag(trt.BuilderFlag.REFIT_INDIVIDUAL)
         if profile:
             config.add_optimization_profile(_optimization_profile(builder, subgraph, profile))
         plan = builder.build_serialized_network(net.network, config)
@@ -65,15 +71,18 @@ def _add_inputs(net: NetworkContext, subgraph: Subgraph) -> None:
                 )
 
 
-def _add_node(net: NetworkContext, node: Node, number: int, errors: list[str]) -> None:
+def _add_node(
+    net: NetworkContext, node: Node, parts: list[Node], number: int, errors: list[str]
+) -> None:
     first_layer = net.network.num_layers
     try:
-        last = LAYERS[type(node.op)](net, node.op, *node.inputs)
+        for part in parts:
+            last = LAYERS[type(part.op)](net, part.op, *part.inputs)
+            for index, tensor in enumerate(part.outputs):
+                net[tensor] = last.get_output(index)
+                _check_inferred(tensor, net[tensor])
         for index in range(first_layer, net.network.num_layers):
             net.network.get_layer(index).name = f"node{number}_{index - first_layer}"
-        for index, tensor in enumerate(node.outputs):
-            net[tensor] = last.get_output(index)
-            _check_inferred(tensor, net[tensor])
     except (AttributeError, TypeError, ValueError, RuntimeError) as error:
         # The bindings return None for a layer that TensorRT refuses, and log why.
         raise Refused(" ".join(errors) or str(error), node) from None
@@ -109,6 +118,16 @@ def _mark_outputs(net: NetworkContext, subgraph: Subgraph) -> None:
         net.network.mark_output(result)
 
 
+def _mark_refittable(net: NetworkContext, subgraph: Subgraph, errors: list[str]) -> bool:
+    """Other constants stay TensorRT's to fold. Returns whether any weight was marked."""
+    used = {n: net.stored[t] for n, t in refittable_tensors(subgraph).items() if t in net.stored}
+    for name, weights in used.items():
+        is_named = net.network.set_weights_name(weights, name)
+        if not (is_named and net.network.mark_weights_refittable(name)):
+            raise Refused(" ".join(errors) or "a weight cannot be made refittable")
+    return bool(used)
+
+
 def _optimization_profile(builder: Any, subgraph: Subgraph, profile: Profile) -> Any:
     result = builder.create_optimization_profile()
     for index in subgraph.used_inputs():
@@ -117,5 +136,8 @@ def _optimization_profile(builder: Any, subgraph: Subgraph, profile: Profile) ->
             for size in subgraph.inputs[index].shape
         ]
         if any(isinstance(size, str) for size in subgraph.inputs[index].shape):
-            result.set_shape(input_name(index), *zip(*ranges, strict=True))
+            try:
+                result.set_shape(input_name(index), *zip(*ranges, strict=True))
+            except (RuntimeError, TypeError, ValueError) as error:
+                raise Refused(f"it does not take the sizes {profile}: {error}") from None
     return result

@@ -5,7 +5,9 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from .. import cuda, progress
+import numpy as np
+
+from .. import cuda, pages, progress
 from ..buffers import Buffer
 from ..errors import BuildError, ExecutionError
 from ..subgraph import Subgraph
@@ -14,6 +16,7 @@ from .aliases import output_sources
 from .api import trt
 from .builder import input_name, output_name
 from .plans import Plan
+from .refit import refit_engine
 
 # TensorRT documents this alignment for every input and output.
 _ALIGNMENT = 256
@@ -26,17 +29,33 @@ class Engine:
         self.profile = plan.profile
         self._subgraph = subgraph
         self._gpu = gpu
-        self._runtime = trt.Runtime(api.LOGGER)
+        runtime = trt.Runtime(api.LOGGER)
         with api.collected_errors() as errors:
-            self._engine = self._runtime.deserialize_cuda_engine(plan.data)
-        if self._engine is None:
+            engine = runtime.deserialize_cuda_engine(plan.data)
+        if engine is None:
             raise BuildError(f"TensorRT cannot load the engine on this GPU: {' '.join(errors)}")
+        pages.release([np.frombuffer(plan.data, np.uint8), *_arrays(subgraph)])
         self._kernels_entry = f"{plan.key}.kernels"
         kernels = cache.read_entry(self._kernels_entry)
         self._kernels_are_stored = kernels is not None
-        self._factory = api.ContextFactory(self._engine, kernels)
         self._lock = threading.Lock()
+        # Attributes are destroyed in this order, which is the one that TensorRT demands.
+        # The first takes the contexts of all threads with it.
         self._thread = threading.local()
+        self._factory = api.ContextFactory(engine, kernels)
+        self._engine = engine
+        self._runtime = runtime
+
+    def refit(self, subgraph: Subgraph) -> str | None:
+        """Take the weights of `subgraph`. After a failure, whose reason is returned, discard it."""
+        if subgraph is self._subgraph:
+            return None
+        self._gpu.wait()
+        failure = refit_engine(self._engine, self._subgraph, subgraph)
+        self._gpu.wait()
+        self._subgraph = subgraph
+        pages.release(_arrays(subgraph))
+        return failure
 
     def context(self) -> "Context":
         """This thread's context. TensorRT's serve one call at a time."""
@@ -56,6 +75,10 @@ class Engine:
         return context
 
 
+def _arrays(subgraph: Subgraph) -> list[np.ndarray]:
+    return [weight.data for weight in subgraph.weights()]
+
+
 class Context:
     """Binds buffers to an engine and launches it."""
 
@@ -72,19 +95,21 @@ class Context:
             for index in sorted(set(sources))
         ]
         self._results = [(s, t.dtype) for s, t in zip(sources, subgraph.outputs, strict=True)]
-        # On the default stream TensorRT would synchronise in every call.
+        self._default_stream = gpu.default_stream()
+        # Calls on host memory share nothing on the GPU, so threads need not queue for them.
         self._own_stream = cuda.Stream(gpu)
-        self._last_stream = self._own_stream.handle
+        self._last_stream: int | None = None
         self._staging: dict[str, cuda.Memory] = {}
         self._shapes: list[tuple[int, ...]] | None = None
 
     def run(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], stream: int) -> None:
-        stream = stream or self._own_stream.handle
-        if stream != self._last_stream:
+        is_on_host = outputs[0].gpu is None
+        stream = stream or (self._own_stream.handle if is_on_host else self._default_stream)
+        if self._last_stream not in (stream, None):
             # Calls on two streams would share this context's scratch memory. The earlier
             # stream may be destroyed by now, so wait for the whole device.
-            cuda.check(cuda.driver().cuCtxSynchronize())
-            self._last_stream = stream
+            self._gpu.wait()
+        self._last_stream = stream
         shapes = [buffer.shape for buffer in (*inputs, *outputs)]
         if shapes != self._shapes:
             self._shapes = None
@@ -101,7 +126,7 @@ class Context:
         for buffer, (source, dtype) in zip(outputs, self._results, strict=True):
             if written[source] != buffer.pointer:
                 cuda.copy(buffer.pointer, written[source], buffer.size_in_bytes(dtype), stream)
-        if outputs[0].gpu is None:
+        if is_on_host:
             cuda.synchronize(stream)
 
     def _set_shapes(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:

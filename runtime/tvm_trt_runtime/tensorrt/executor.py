@@ -1,22 +1,29 @@
 """Runs a partition on TensorRT, with an engine that covers the sizes of each call."""
 
+import logging
 import threading
 from collections.abc import Sequence
 
 from .. import cuda
 from ..buffers import Buffer, match_shape
+from ..errors import BuildError
 from ..subgraph import Subgraph
 from . import profiles
 from .engine import Engine
-from .plans import obtain_plan
+from .supply import Supply
+
+_log = logging.getLogger("tvm_trt")
 
 # Engines hold their own weights, so old ones must go when sizes keep changing.
 _MAX_ENGINES_PER_GPU = 4
 
 
 class TensorRtExecutor:
-    def __init__(self, subgraph: Subgraph) -> None:
+    def __init__(self, subgraph: Subgraph, supply: Supply | None = None) -> None:
+        # Plans are for these weights, whatever was refitted since, so that none is built again.
+        self._planned = subgraph
         self._subgraph = subgraph
+        self._supply = supply or Supply()
         self._engines: dict[int, list[Engine]] = {}
         self._lock = threading.Lock()
         self._latest: tuple[object, Engine] | None = None
@@ -31,6 +38,23 @@ class TensorRtExecutor:
             if any(0 not in buffer.shape for buffer in outputs):
                 latest[1].context().run(inputs, outputs, stream)
 
+    def refit(self, subgraph: Subgraph) -> None:
+        """Take the weights of `subgraph`. No call may be under way."""
+        with self._lock:
+            self._subgraph, self._latest = subgraph, None
+            # Whatever goes wrong, no engine with the old weights stays.
+            held, self._engines = self._engines, {}
+            for index, engines in held.items():
+                with cuda.device(index):
+                    self._engines[index] = [each for each in engines if self._refitted(each)]
+
+    def _refitted(self, engine: Engine) -> bool:
+        if failure := engine.refit(self._subgraph):
+            _log.warning("TensorRT cannot refit an engine, so it needs a new one: %s", failure)
+            self._planned = self._subgraph
+            self._supply = Supply(None, self._supply.refittable, self._supply.allow_build)
+        return not failure
+
     def _engine_for(self, inputs: Sequence[Buffer], gpu: cuda.Device) -> Engine:
         subgraph = self._subgraph
         sizes: dict[str, int] = {}
@@ -41,11 +65,26 @@ class TensorRtExecutor:
             for engine in engines:
                 if profiles.covers(engine.profile, sizes):
                     return engine
-            wanted = profiles.candidates(subgraph, sizes, engines[0].profile if engines else None)
-            engine = Engine(subgraph, obtain_plan(subgraph, wanted, gpu.description), gpu)
+            previous = engines[0].profile if engines else None
+            engine = self._load(sizes, previous, gpu)
+            if not self._refitted(engine):
+                engine = self._load(sizes, previous, gpu)
             kept = [old for old in engines if not _contains(engine.profile, old.profile)]
             engines[:] = [engine, *kept][:_MAX_ENGINES_PER_GPU]
             return engine
+
+    def _load(
+        self, sizes: profiles.Sizes, previous: profiles.Profile | None, gpu: cuda.Device
+    ) -> Engine:
+        embedded = self._supply.embedded
+        plan = self._supply.plan(self._planned, sizes, previous, gpu.description)
+        try:
+            return Engine(self._planned, plan, gpu)
+        except BuildError as error:
+            if embedded is None or plan.data is not embedded.plan:
+                raise
+            self._supply = self._supply.without_engine(str(error))
+        return self._load(sizes, previous, gpu)
 
 
 def _contains(outer: profiles.Profile, inner: profiles.Profile) -> bool:

@@ -7,7 +7,8 @@ import numpy as np
 
 from ...subgraph import Tensor
 from ...subgraph.primitives import Primitive
-from ..api import DTYPES, trt
+from .. import api
+from ..api import trt
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,29 +32,32 @@ def axes_mask(axes: Iterable[int]) -> int:
 class NetworkContext:
     """A network under construction. It must outlive the build, which reads the weights it holds."""
 
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: Any, refittable: bool = False) -> None:
         self.network = network
+        # TensorRT's view of each weight that a layer has taken.
+        self.stored: dict[Tensor, Any] = {}
+        self._refittable = refittable
         self._tensors: dict[Tensor, Any] = {}
         self._arrays: list[np.ndarray] = []
+        self._addresses: set[int] = set()
 
     def __getitem__(self, tensor: Tensor) -> Any:
         if tensor not in self._tensors and tensor.weight:
-            self._tensors[tensor] = self.constant(tensor.weight.data)
+            added = self.network.add_constant(tensor.shape, self.weights(tensor))
+            self._tensors[tensor] = added.get_output(0)
         return self._tensors[tensor]
 
     def __setitem__(self, tensor: Tensor, value: Any) -> None:
         self._tensors[tensor] = value
 
-    def weights(self, array: np.ndarray) -> Any:
-        array = np.require(array, requirements=["C", "A"])
-        self._arrays.append(array)
-        dtype = DTYPES[array.dtype.name]
-        if not array.size:
-            return trt.Weights(dtype)
-        return trt.Weights(dtype, array.ctypes.data, array.size)
+    def weights(self, tensor: Tensor) -> Any:
+        assert tensor.weight
+        if tensor not in self.stored:
+            self.stored[tensor] = self._hold(tensor.weight.data)
+        return self.stored[tensor]
 
     def constant(self, array: np.ndarray) -> Any:
-        return self.network.add_constant(array.shape, self.weights(array)).get_output(0)
+        return self.network.add_constant(array.shape, self._hold(array)).get_output(0)
 
     def binary(self, operation: str, left: Any, right: Any) -> Any:
         kind = getattr(trt.ElementWiseOperation, operation)
@@ -65,3 +69,12 @@ class NetworkContext:
             setattr(target, attribute, sizes.weight.data.tolist())
         else:
             target.set_input(index, self[sizes])
+
+    def _hold(self, array: np.ndarray) -> Any:
+        array = api.compact(array)
+        if self._refittable and array.ctypes.data in self._addresses:
+            # TensorRT tells weights apart by address, and the pool stores equal ones once.
+            array = array.copy()
+        self._arrays.append(array)
+        self._addresses.add(array.ctypes.data)
+        return api.as_weights(array)

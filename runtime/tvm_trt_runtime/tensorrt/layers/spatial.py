@@ -28,7 +28,7 @@ def convolution(
     else:
         add, channels = net.network.add_deconvolution_nd, int(kernel.shape[1]) * op.groups
     stored = [
-        net.weights(tensor.weight.data) if tensor and tensor.weight else trt.Weights()
+        net.weights(tensor) if tensor and tensor.weight else trt.Weights()
         for tensor in (kernel, bias)
     ]
     added = add(net[data], channels, kernel.shape[2:], *stored)

@@ -1,0 +1,47 @@
+"""Builds a partition's plan before any input is seen."""
+
+import hashlib
+import logging
+
+from .. import cuda
+from ..embedded import EmbeddedEngine, EngineRecord, fingerprint
+from ..errors import UnavailableError
+from ..subgraph import Manifest, Subgraph
+from ..weights import named_for_refit
+from . import api, profiles
+from .plans import obtain_plan
+
+_log = logging.getLogger("tvm_trt")
+
+
+def build_engine(subgraph: Subgraph, manifest: Manifest, refittable: bool) -> EmbeddedEngine:
+    built = named_for_refit(subgraph, manifest) if refittable else subgraph
+    wanted = profiles.candidates_ahead_of_time(subgraph)
+    # For a refittable plan, TensorRT-RTX 1.6 too compiles kernels on the GPU.
+    if api.BUILDS_WITHOUT_GPU and not refittable:
+        name, plan = None, obtain_plan(built, wanted, "any")
+    else:
+        with _current_gpu(refittable) as gpu:
+            name = gpu.description
+            plan = obtain_plan(built, wanted, name, refittable=refittable)
+    for label, span in plan.profile.items():
+        if label not in subgraph.bounds:
+            _log.warning(
+                "The size %r has no bounds, so its engine covers only %d to %d. "
+                "State them with dims or shapes.",
+                *(label, span.min, span.max),
+            )
+    profile = {label: tuple(span) for label, span in plan.profile.items()}
+    key = hashlib.sha256(plan.data).hexdigest()
+    record = EngineRecord(fingerprint(subgraph), api.VERSION, name, refittable, profile, key)
+    return EmbeddedEngine(record, plan.data)
+
+
+def _current_gpu(refittable: bool) -> cuda.Device:
+    try:
+        return cuda.device(cuda.current_device_index())
+    except UnavailableError:
+        engines = "refittable engines" if refittable else "engines"
+        raise UnavailableError(
+            f"{api.VERSION} builds {engines} only on a GPU, and this machine has no usable one"
+        ) from None

@@ -1,0 +1,66 @@
+"""Decides where a partition's plan comes from: the library, or else the cache and the builder."""
+
+import logging
+from dataclasses import dataclass
+
+from ..embedded import EmbeddedEngine, fingerprint
+from ..errors import BuildError
+from ..subgraph import Subgraph
+from . import api, cache, profiles
+from .plans import Plan, obtain_plan
+from .profiles import Profile, Range, Sizes
+
+_log = logging.getLogger("tvm_trt")
+
+
+@dataclass(frozen=True)
+class Supply:
+    embedded: EmbeddedEngine | None = None
+    refittable: bool = False
+    allow_build: bool = True
+
+    def checked(self, subgraph: Subgraph) -> "Supply":
+        """This supply, without an engine that can serve no call of `subgraph` on any GPU."""
+        if self.embedded is None:
+            self._require_permission("the library has no engines")
+            return self
+        record = self.embedded.record
+        if record.tensorrt != api.VERSION:
+            reason = f"it was built by {record.tensorrt}, and this is {api.VERSION}"
+        elif record.subgraph != fingerprint(subgraph):
+            reason = "it was built with other weights"
+        elif self.refittable and not record.refittable:
+            reason = "it was not built to be refittable"
+        elif record.profile.keys() != set(profiles.dynamic_labels(subgraph)):
+            reason = "it was built for other inputs"
+        else:
+            return self
+        return self.without_engine(reason)
+
+    def plan(self, subgraph: Subgraph, sizes: Sizes, previous: Profile | None, gpu: str) -> Plan:
+        """A plan that covers `sizes`. `previous` is the profile of the latest engine."""
+        if self.embedded:
+            record = self.embedded.record
+            profile = {label: Range(*span) for label, span in record.profile.items()}
+            if record.gpu not in (None, gpu):
+                self.without_engine(f"it was built for {record.gpu}, and this is {gpu}")
+            elif not profiles.covers(profile, sizes):
+                spans = ", ".join(f"{k!r} from {v.min} to {v.max}" for k, v in profile.items())
+                self.without_engine(f"it was built for {spans}, and the call has {dict(sizes)}")
+            else:
+                # TensorRT reads any buffer, and a copy would double the memory.
+                data: bytes = self.embedded.plan  # type: ignore[assignment]
+                return Plan(cache.cache_key(record.key, gpu), profile, data)
+        self._require_permission("the library has no engine that fits")
+        wanted = profiles.candidates(subgraph, sizes, previous)
+        return obtain_plan(subgraph, wanted, gpu, refittable=self.refittable)
+
+    def without_engine(self, reason: str) -> "Supply":
+        """Say why the library's engine is not used, or refuse if there is no other way."""
+        self._require_permission(f"an engine in the library does not fit: {reason}")
+        _log.warning("An engine in the library does not fit, so another is built: %s.", reason)
+        return Supply(None, self.refittable, self.allow_build)
+
+    def _require_permission(self, reason: str) -> None:
+        if not self.allow_build:
+            raise BuildError(f"building engines is forbidden, and {reason}")

@@ -1,0 +1,35 @@
+"""Lets callers of one kind run together, and those of another kind only after them."""
+
+import threading
+from collections.abc import Callable, Hashable
+
+
+class Turns:
+    """`between` runs, with nobody inside, whenever the kind changes."""
+
+    def __init__(self, between: Callable[[], None] = lambda: None) -> None:
+        self._between = between
+        self._kind: Hashable = None
+        self._inside = 0
+        # A caller who waits for a turn holds the door, so that newcomers cannot starve it.
+        self._door = threading.Lock()
+        self._lock = threading.Lock()
+        self._emptied = threading.Condition(self._lock)
+        self._is_awaited = False
+
+    def enter(self, kind: Hashable) -> None:
+        with self._door, self._lock:
+            if kind != self._kind:
+                self._is_awaited = True
+                self._emptied.wait_for(lambda: not self._inside)
+                self._is_awaited = False
+                if self._kind is not None:
+                    self._between()
+                self._kind = kind
+            self._inside += 1
+
+    def leave(self) -> None:
+        with self._lock:
+            self._inside -= 1
+            if self._is_awaited:
+                self._emptied.notify()

@@ -1,0 +1,119 @@
+"""Checks new weights against a library's manifest, and puts them into its subgraphs."""
+
+import dataclasses
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import pages
+from .errors import InputError, UnavailableError
+from .replay import replay
+from .subgraph import Bundle, Manifest, Subgraph, Weight
+from .subgraph.bundle import WeightSpec
+
+_log = logging.getLogger("tvm_trt")
+
+# Arrays by their names in the model, or the path of a safetensors file.
+Weights = Mapping[str, Any] | str | os.PathLike[str]
+
+
+def completed(bundle: Bundle, weights: Weights | None) -> tuple[Subgraph, ...]:
+    """The subgraphs of a library that is loaded with `weights`."""
+    manifest = bundle.manifest
+    arrays = {} if weights is None else checked(manifest, weights)
+    missing = [name for name in manifest.left_out() if name not in arrays]
+    if missing:
+        if weights is None:
+            raise InputError(
+                "the library was compiled without its weights: give them to tvm_trt.load"
+            )
+        raise InputError(f"the library holds no weights, and {_some(missing)} not given")
+    return substituted(bundle.subgraphs, arrays)
+
+
+def checked(manifest: Manifest, weights: Weights) -> dict[str, np.ndarray]:
+    """The arrays to put in. One that cannot be refitted passes only if it has not changed."""
+    if isinstance(weights, str | os.PathLike):
+        weights = _read_safetensors(weights, manifest)
+    if not isinstance(weights, Mapping):
+        raise InputError("weights are a dict of arrays by name, or the path of a safetensors file")
+    arrays = {}
+    for name, given in weights.items():
+        if (spec := manifest.weights.get(name)) is None:
+            raise InputError(f"the compiled model has no weight {name!r}")
+        array = _as_array(name, given, spec)
+        if spec.refusal is None:
+            arrays[name] = array
+        elif Weight(array).key != spec.key:
+            raise InputError(f"weight {name!r} cannot be changed: {spec.refusal}")
+    return arrays
+
+
+def substituted(
+    subgraphs: Sequence[Subgraph], arrays: Mapping[str, np.ndarray]
+) -> tuple[Subgraph, ...]:
+    """Subgraphs with copies of `arrays` as weights. Those that use none are the same objects."""
+    if not arrays:
+        return tuple(subgraphs)
+    stored = [w for subgraph in subgraphs for w in subgraph.weights() if w.source in arrays]
+    forms = {_form(weight): weight for weight in stored}
+    copies = pages.private_copies([replay(w, arrays[str(w.source)]) for w in forms.values()])
+    made = {
+        form: Weight(data, old.source, old.transforms)
+        for (form, old), data in zip(forms.items(), copies, strict=True)
+    }
+    return tuple(s.with_weights(lambda w: made.get(_form(w), w)) for s in subgraphs)
+
+
+def named_for_refit(subgraph: Subgraph, manifest: Manifest) -> Subgraph:
+    """A refittable engine is so in the weights that have a name, so take it from all others."""
+    names = manifest.refittable()
+    return subgraph.with_weights(
+        lambda weight: (
+            weight if weight.source in names else dataclasses.replace(weight, source=None)
+        )
+    )
+
+
+def _form(weight: Weight) -> tuple[object, ...]:
+    return weight.source, weight.transforms, weight.data.shape, weight.data.dtype
+
+
+def _as_array(name: str, given: Any, spec: WeightSpec) -> np.ndarray:
+    try:
+        is_foreign = hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray)
+        array = np.from_dlpack(given) if is_foreign else np.asarray(given)
+    except (ValueError, TypeError, BufferError, RuntimeError) as error:
+        raise InputError(f"weight {name!r} cannot be read as a host array: {error}") from None
+    if (str(array.dtype), array.shape) != (spec.dtype, spec.shape):
+        raise InputError(
+            f"weight {name!r} is {array.dtype}{list(array.shape)}, "
+            f"expected {spec.dtype}{list(spec.shape)}"
+        )
+    return array
+
+
+def _read_safetensors(path: str | os.PathLike[str], manifest: Manifest) -> dict[str, np.ndarray]:
+    try:
+        import safetensors
+    except ImportError as error:
+        raise UnavailableError(f"{error}. Install it with: pip install safetensors") from None
+    try:
+        with safetensors.safe_open(os.fspath(path), framework="numpy") as file:
+            names = list(file.keys())
+            arrays = {name: file.get_tensor(name) for name in names if name in manifest.weights}
+    except (OSError, TypeError, AttributeError, safetensors.SafetensorError) as error:
+        raise InputError(f"cannot read {path} as a safetensors file: {error}") from None
+    # A checkpoint often holds more than inference uses.
+    if unused := [name for name in names if name not in arrays]:
+        if not arrays:
+            raise InputError(f"{path} has no weight of this model: {_some(unused)} unknown")
+        _log.warning("%s: %s no weight of the compiled model, and ignored.", path, _some(unused))
+    return arrays
+
+
+def _some(names: Sequence[str]) -> str:
+    return f"{names[0]!r} and {len(names) - 1} more are" if names[1:] else f"{names[0]!r} is"

@@ -1,0 +1,39 @@
+import numpy as np
+import onnx
+from safetensors.numpy import save_file
+
+from tests.support.checks import TOLERANCE, assert_close
+from tests.support.data import random
+from tvm_trt.cli import main
+from tvm_trt_runtime.library import Library
+
+MODEL = """
+<ir_version: 8, opset_import: ["": 17]>
+net (float[batch, 2] x) => (float[batch, 2] y) <float[2, 2] kernel = {1, 2, 3, 4}> {
+    turned = Transpose(kernel)
+    y = MatMul(x, turned)
+}
+"""
+
+
+def test_a_stripped_library_is_built_and_run_with_a_file(executor, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    x, kernel = random(3, 2), random(2, 2, seed=1)
+    onnx.save(onnx.parser.parse_model(MODEL), "model.onnx")
+    save_file({"kernel": kernel}, "new.safetensors")
+    np.savez("in.npz", x=x)
+
+    def call(line):
+        return main(line.split()), "".join(capsys.readouterr())
+
+    assert call("compile model.onnx --target llvm --dim batch=1:2:4 --strip-weights")[0] == 0
+    assert "Weights 1 of 1 are left out" in call("inspect model.so")[1]
+    status, text = call("build model.so")
+    assert status == 1 and "compiled without its weights" in text
+    assert call("build model.so -o built.so --weights new.safetensors") == (0, "Wrote built.so\n")
+    with Library("built.so") as built, Library("model.so") as plain:
+        assert (len(built.engines), len(plain.engines)) == (1, 0)
+    monkeypatch.setenv("TVM_TRT_ALLOW_BUILD", "0")
+    files = "--weights new.safetensors --inputs in.npz --outputs out.npz"
+    assert call(f"run built.so {files} --executor {executor}")[0] == 0
+    assert_close(np.load("out.npz")["y"], x @ kernel.T, TOLERANCE[executor])
