@@ -11,6 +11,9 @@ import tvm_trt
 from tests.support.processes import ROOT, run_python
 from tvm_trt_runtime.errors import ExecutionError, InputError
 
+# Ray Serve uses what pydantic has deprecated.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:ray")
+
 LOOKUP = """
 <ir_version: 8, opset_import: ["": 17]>
 net (float[batch, n] x, int64[batch] index) => (float[batch, n] y, float[batch] picked)
@@ -22,10 +25,12 @@ net (float[batch, n] x, int64[batch] index) => (float[batch, n] y, float[batch] 
 
 
 def run_example(name, *flags):
-    # Ray's socket paths must be short, and its workers would yield to the other tests.
+    # Else Ray's dozen processes would each compile Ray's source, and yield to the other tests.
+    faster = {"PYTHONDONTWRITEBYTECODE": "", "RAY_worker_niceness": "0"}
+    # Ray's socket paths must be short.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         arguments = ROOT / "examples" / name, "--executor", "reference", *flags
-        done = run_python(*arguments, RAY_TMPDIR=folder, RAY_worker_niceness="0")
+        done = run_python(*arguments, RAY_TMPDIR=folder, **faster)
     assert done.returncode == 0, done.stderr
     errors = re.findall(r"The largest error is (\S+)", done.stdout)
     assert errors
