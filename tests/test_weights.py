@@ -157,6 +157,7 @@ FIXED = {
     "merged": (_normalized, "merged"),
     "index": (lambda x, i: ir.op.take(ir.op.exp(x), i, axis=1), "indices"),
     "scalar": (ir.op.multiply, "scalar"),
+    "number": (lambda x, w: ir.op.add(ir.op.multiply(x, w), w), "one number"),
     "quantized": (ir.matmul, "quantized"),
 }
 
@@ -169,8 +170,10 @@ def test_a_weight_that_cannot_be_replaced_everywhere_is_refused_and_kept(name, t
         x, arrays = random(1, 2, 3, 3), [random(8, 2, 1, 1), *[OLD["x3"]] * 4]
     elif name == "quantized":
         arrays, options = [OLD["x1"]], {"quantize": "int8", "samples": {"x0": X}}
-    elif name in ("index", "scalar"):
-        arrays = [np.array([1, 2]) if name == "index" else np.array(2, "float32")]
+    elif name == "index":
+        arrays = [np.array([1, 2])]
+    elif name in ("scalar", "number"):
+        arrays = [np.full(() if name == "scalar" else (1,), 2, "float32")]
     weights = {f"x{index + 1}": array for index, array in enumerate(arrays)}
     path = export(tmp_path / "model.so", function, x, weights, strip_weights=True, **options)
     model = tvm_trt.load(path, "reference", refittable=True)

@@ -89,7 +89,9 @@ class Partitioner:
             options=self.options.to_dict(),
             report=summarize(self.steps, self._precisions).to_dict(),
             device=interface.device,
-            weights=describe_weights(filter(None, self.weights), subgraphs, held_by_tvm),
+            weights=describe_weights(
+                filter(None, self.weights), self.steps, subgraphs, held_by_tvm
+            ),
             stripped=self.options.strip_weights,
         )
         return Bundle(manifest, subgraphs)

@@ -1,6 +1,6 @@
 """Decides which of a model's named weights can be replaced once it is compiled."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from tvm_trt_runtime.dtypes import FLOATS
@@ -9,17 +9,26 @@ from tvm_trt_runtime.subgraph import Subgraph, Weight
 from tvm_trt_runtime.subgraph.bundle import WeightSpec
 
 from ..lowering.constants import USED_BY_TVM, refit_refusal
+from .steps import Step
 
 
 def describe_weights(
-    originals: Iterable[Weight], subgraphs: Sequence[Subgraph], held_by_tvm: Collection[str]
+    originals: Iterable[Weight],
+    steps: Iterable[Step],
+    subgraphs: Sequence[Subgraph],
+    held_by_tvm: Collection[str],
 ) -> dict[str, WeightSpec]:
     """`originals` are the weights as the front end read them, once or several times each."""
     read = _by_name(originals)
     stored = _by_name(weight for subgraph in subgraphs for weight in subgraph.weights())
+    operands = (value for step in steps if step.producers for value in step.operands)
+    uses = Counter(value.weight.source for value in operands if value.weight)
     specs = {}
     for name, (first, *others) in read.items():
         reason = USED_BY_TVM if name in held_by_tvm else _refusal(first, others, stored[name])
+        if reason is None and first.data.size == 1 and uses[name] > 1:
+            # The fusion of a layer norm takes in its epsilon and exponent, whatever their rank.
+            reason = "it is one number with several uses, of which some may be compiled in"
         key = first.key if reason else None
         specs[name] = WeightSpec(first.data.dtype.name, first.data.shape, reason, key)
     return specs
