@@ -283,3 +283,9 @@ def test_partitions_are_proved_in_the_low_type():
 def test_options_that_cannot_apply_are_refused(options, message):
     with pytest.raises(tvm_trt.TvmTrtError, match=message):
         tvm_trt.Options(**options)
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_a_product_of_a_tensor_with_itself(precision, executor):
+    net = Net(x=random(4, 4))
+    check_low(net.model(net.MatMul("square", "x", "x")), net.inputs, executor, precision)

@@ -93,8 +93,10 @@ class _Caster:
 
     def _widened_product(self, node: Node) -> None:
         """TensorRT fuses the casts only if all three are there, and no other node shares one."""
-        operands = (self._lowered(each, node) for each in node.inputs)
-        wide = tuple(self._emit_cast(operand, "float32", node) for operand in operands)
+        operands = [self._lowered(each, node) for each in node.inputs]
+        # Given two casts of one tensor, TensorRT-RTX 1.6 transposes the second.
+        casts = {each: self._emit_cast(each, "float32", node) for each in dict.fromkeys(operands)}
+        wide = tuple(casts[each] for each in operands)
         result = node.outputs[0]
         total = Tensor("float32", result.shape, name=result.name)
         self._rewriter.add(node, Node(node.op, wide, (total,), node.sources))
