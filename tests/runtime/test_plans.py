@@ -42,10 +42,18 @@ def test_all_that_shapes_a_plan_is_in_its_key(builds, monkeypatch):
     obtain_plan(dense(random(4, 3, seed=1)), [PROFILE], "gpu")
     obtain_plan(dense(), [{"n": Range(1, 2, 9)}], "gpu")
     obtain_plan(dense(), [PROFILE], "another gpu")
-    obtain_plan(dense(), [PROFILE], "gpu", refittable=True)
     monkeypatch.setattr(api, "VERSION", "the next version")
     obtain_plan(dense(), [PROFILE], "gpu")
-    assert builds() == 6
+    assert builds() == 5
+
+
+def test_a_refittable_plan_has_a_key_of_its_own(builds):
+    # It has no weights, since TensorRT needs a GPU to make those refittable.
+    x, y = Tensor("float32", (4,)), Tensor("float32", (4,))
+    subgraph = Subgraph((x,), (Node(p.Unary("exp"), (x,), (y,)),), (y,))
+    for refittable in (False, True, True):
+        obtain_plan(subgraph, [{}], "gpu", refittable=refittable)
+    assert builds() == 2
 
 
 def test_other_options_never_get_the_old_engine(builds):
