@@ -42,7 +42,9 @@ def test_python_example(number, target):
     names = {}
     exec(code if target == "cuda" else code.replace('device("cuda")', 'device("cpu")'), names)
     outputs = names["outputs"]
-    assert_close(outputs["scores"] if isinstance(outputs, dict) else outputs.numpy(), EXPECTED, 1e-3)
+    assert_close(
+        outputs["scores"] if isinstance(outputs, dict) else outputs.numpy(), EXPECTED, 1e-3
+    )
 
 
 def test_command_line_example(target):

@@ -46,7 +46,8 @@ def largest_error(files: Files, executor: str) -> float:
     """The largest difference over the largest value, of the worst output of the worst run."""
     model = tvm_trt.load(files.library, executor)
     errors = []
-    for inputs, expected in files.runs():
+    # A race between kernels shows in some calls only.
+    for inputs, expected in files.runs() * (8 if executor == "tensorrt" else 1):
         outputs = model.run(inputs)
         # Relay's own importers do not keep the names of outputs.
         if files.entry.frontend == "relax" and list(outputs) != list(expected):

@@ -1,4 +1,5 @@
 import logging
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -61,3 +62,15 @@ def test_one_engine_serves_its_bounds_and_the_next_process(tmp_path, monkeypatch
         for rows in (4, 64, 1, 33):
             check_dense(runner, rows)
     assert sum("Building an engine" in message for message in caplog.messages) == 1
+
+
+@pytest.mark.gpu
+def test_eight_threads_call_one_engine_with_mixed_sizes():
+    runner = TensorRtExecutor(dense(bounds=Bounds(1, 4, 8)))
+
+    def serve(first):
+        for call in range(first, first + 200):
+            check_dense(runner, 1 + call % 8)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(serve, range(8)))

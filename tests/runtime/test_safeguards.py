@@ -39,11 +39,11 @@ def test_a_quotient_just_short_of_a_tie_is_rounded_as_on_the_cpu():
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_the_added_nodes_only_round_to_tf32(seed):
+def test_the_added_nodes_change_no_value(seed):
     images = ImageGraph(seed)
     plain = images.random_subgraph()
     nodes = tuple(node for added in safeguarded(plain) for node in added)
     guarded = Subgraph(plain.inputs, nodes, plain.outputs)
     results = [ReferenceExecutor(each).evaluate([images.data]) for each in (guarded, plain)]
     for actual, expected in zip(*results, strict=True):
-        assert_close(actual, expected, TOLERANCE["tensorrt"])
+        np.testing.assert_array_equal(actual, expected)

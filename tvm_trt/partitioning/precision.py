@@ -55,7 +55,8 @@ def apply_passes(order: Sequence[Step | Region], options: Options) -> dict[Regio
                 large.update(value for value in item.results if "float" in value.dtype)
             continue
         facts = analyse(item)
-        kept, unquantized = choose_float32(facts), {}
+        kept = choose_float32(facts)
+        unquantized: dict[Node, str] = {}
         if options.quantize:
             rewritten, unquantized = quantize(facts, kept)
             _replace(item, rewritten)

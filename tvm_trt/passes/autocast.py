@@ -10,7 +10,7 @@ from tvm_trt_runtime.subgraph import primitives as p
 
 from .analysis import Analysis
 from .attention import attention_products
-from .choice import dequantizers, is_float32
+from .choice import is_float32
 from .dataflow import floats
 from .rewriting import Rewriter, Rewritten, constant
 
@@ -62,8 +62,7 @@ class _Caster:
             return False
         if result in self._facts.deciding:
             return True
-        is_fused = node in self._attention or dequantizers(self._flow, node)
-        return self._facts.options.fp32_accumulation and not is_fused
+        return self._facts.options.fp32_accumulation and node not in self._attention
 
     def _copy(self, node: Node, operands: list[Tensor], float32_as: str = "float32") -> None:
         results = []

@@ -23,7 +23,9 @@ def choose_float32(facts: Analysis) -> dict[Node, str]:
     free: list[Node] = []
     for node in flow.subgraph.nodes:
         if is_float32(node):
-            if is_named(node, options.keep_fp32):
+            if _is_quantized(flow, node):
+                kept[node] = "it scales 8-bit values"
+            elif is_named(node, options.keep_fp32):
                 kept[node] = "it is named in keep_fp32"
             elif not is_named(node, options.force_low):
                 if reason := next(filter(None, (rule(node, facts) for rule in RULES)), None):
@@ -32,7 +34,6 @@ def choose_float32(facts: Analysis) -> dict[Node, str]:
                     free.append(node)
         facts.advance(node, node in kept)
     _follow_users(flow, free, kept)
-    _unite_quantized_products(flow, kept)
     _follow_operands(flow, free, kept, facts.limits.dtype)
     return {node: kept[node] for node in flow.subgraph.nodes if node in kept}
 
@@ -44,16 +45,10 @@ def dequantizers(flow: Dataflow, node: Node) -> list[Node]:
     return [maker for maker in makers if maker and isinstance(maker.op, p.Dequantize)]
 
 
-def _unite_quantized_products(flow: Dataflow, kept: dict[Node, str]) -> None:
-    """TensorRT makes one 8-bit kernel of a product and its operands only if they agree in type."""
-    groups = [
-        [node, *makers]
-        for node in flow.subgraph.nodes
-        if is_product(node) and (makers := dequantizers(flow, node))
-    ]
-    while mixed := [group for group in groups if len({node in kept for node in group}) > 1]:
-        for node in (node for group in mixed for node in group):
-            kept.setdefault(node, "another part of its quantized product is in float32")
+def _is_quantized(flow: Dataflow, node: Node) -> bool:
+    """With scales of the low type, TensorRT's 8-bit kernels overflow before they scale a sum."""
+    is_converter = isinstance(node.op, p.Quantize | p.Dequantize)
+    return is_converter or (is_product(node) and bool(dequantizers(flow, node)))
 
 
 def _follow_users(flow: Dataflow, free: list[Node], kept: dict[Node, str]) -> None:

@@ -91,7 +91,8 @@ def quantize(facts: Analysis, kept: Mapping[Node, str]) -> tuple[Rewritten, dict
         if prepared := ready[data]:
             weight = groups[data][node]
             right = _quantized_weight(rewriter, node, weight, prepared[1], quantizer)
-            rewriter.add(node, Node(p.MatMul(), (prepared[0], right), node.outputs, node.sources))
+            product = p.MatMul(transpose_right=True)
+            rewriter.add(node, Node(product, (prepared[0], right), node.outputs, node.sources))
         else:
             left[node] = f"its error on the samples is above {MAX_ERROR[options.quantize]:.0%}"
             rewriter.add(node)
@@ -123,10 +124,15 @@ def _quantized_data(rewriter: Rewriter, node: Node, found: Calibration, dtype: s
 def _quantized_weight(
     rewriter: Rewriter, node: Node, weight: Weight, found: Calibration, quantizer: Quantizer
 ) -> Tensor:
+    """It is (columns, depth): the other way round, TensorRT's kernel takes 2.5 times as long."""
     steps, scales = quantizer.quantize_weight(weight.data, found.smoothing)
-    transforms = ["smooth"] * (found.smoothing is not None) + [f"quantize {quantizer.dtype}"]
+    steps = steps.T
+    transforms = ["smooth"] * (found.smoothing is not None) + [
+        "transpose",
+        f"quantize {quantizer.dtype}",
+    ]
     operands = [constant(np.ascontiguousarray(steps), weight, *transforms), constant(scales)]
-    matrix = rewriter.emit(node, p.Dequantize(1), operands, "float32")
+    matrix = rewriter.emit(node, p.Dequantize(0), operands, "float32")
     shape = (1,) * (len(node.inputs[0].shape) - 2) + steps.shape
     if shape == steps.shape:
         return matrix

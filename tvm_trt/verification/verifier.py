@@ -101,7 +101,9 @@ class Verifier:
 
     def _partition(self, names: Sequence[str], prove: bool, device: str) -> Any:
         keep = (*self._options.keep_fp32, *names)
-        options = dataclasses.replace(self._observed, keep_fp32=keep, prove_partitions=prove)
+        options = dataclasses.replace(
+            self._observed, keep_fp32=keep, prove_partitions=prove, strip_weights=False
+        )
         return frontend().partition_module(self._mod, self._params, options, device)
 
     def _compile(self, names: Sequence[str]) -> tuple[Any, Bundle]:

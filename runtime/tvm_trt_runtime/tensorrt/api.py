@@ -97,24 +97,28 @@ def add_normalization(network: Any, data: Any, scale: Any, bias: Any, axes: int)
     return add(data, scale, bias, axes)
 
 
-class ContextFactory:
-    """Makes an engine's execution contexts. On RTX they share their compiled kernels."""
+class ExecutionContext:
+    """`handle` is TensorRT's context, or None if it could make none.
+
+    On RTX it starts from the compiled `kernels`. Each context has its own copy: threads whose
+    contexts share one crash the process.
+    """
 
     def __init__(self, engine: Any, kernels: bytes | None) -> None:
         # Attributes are destroyed in this order, in which each needs those after it.
-        self._config = self._kernels = None
+        self.handle: Any = None
+        self._config: Any = None
+        self._kernels: Any = None
         self._engine = engine
-        if IS_RTX:
-            self._config = engine.create_runtime_config()
-            self._kernels = self._config.create_runtime_cache()
-            if kernels:
-                self._kernels.deserialize(kernels)
-            self._config.set_runtime_cache(self._kernels)
-
-    def create(self) -> Any:
-        if self._config is None:
-            return self._engine.create_execution_context()
-        return self._engine.create_execution_context(self._config)
+        if not IS_RTX:
+            self.handle = engine.create_execution_context()
+            return
+        self._config = engine.create_runtime_config()
+        self._kernels = self._config.create_runtime_cache()
+        if kernels:
+            self._kernels.deserialize(kernels)
+        self._config.set_runtime_cache(self._kernels)
+        self.handle = engine.create_execution_context(self._config)
 
     def compiled_kernels(self) -> bytes | None:
         return None if self._kernels is None else bytes(self._kernels.serialize())

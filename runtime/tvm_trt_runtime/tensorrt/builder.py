@@ -12,7 +12,7 @@ from .api import DTYPES, trt
 from .layers import LAYERS, NetworkContext
 from .profiles import Profile
 from .refit import refittable_tensors
-from .safeguards import safeguarded
+from .safeguards import safeguarded, shared_memory_limit
 
 _LAYER_NAME = re.compile(r"node(\d+)_\d+")
 
@@ -45,6 +45,8 @@ def build_plan(subgraph: Subgraph, profile: Profile, refittable: bool = False) -
             _add_node(net, node, added, number, errors)
         _mark_outputs(net, subgraph)
         config = builder.create_builder_config()
+        if api.IS_RTX and (limit := shared_memory_limit(subgraph)):
+            config.set_memory_pool_limit(trt.MemoryPoolType.TACTIC_SHARED_MEMORY, limit)
         if refittable and _mark_refittable(net, subgraph, errors):
             config.set_flag(trt.BuilderFlag.REFIT_INDIVIDUAL)
         if profile:

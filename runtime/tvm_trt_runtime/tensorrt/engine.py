@@ -3,7 +3,6 @@
 import math
 import threading
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -36,13 +35,11 @@ class Engine:
             raise BuildError(f"TensorRT cannot load the engine on this GPU: {' '.join(errors)}")
         pages.release([np.frombuffer(plan.data, np.uint8), *_arrays(subgraph)])
         self._kernels_entry = f"{plan.key}.kernels"
-        kernels = cache.read_entry(self._kernels_entry)
-        self._kernels_are_stored = kernels is not None
+        self._kernels = cache.read_entry(self._kernels_entry)
         self._lock = threading.Lock()
         # Attributes are destroyed in this order, which is the one that TensorRT demands.
         # The first takes the contexts of all threads with it.
         self._thread = threading.local()
-        self._factory = api.ContextFactory(engine, kernels)
         self._engine = engine
         self._runtime = runtime
 
@@ -64,14 +61,14 @@ class Engine:
         context: Context = self._thread.context
         return context
 
-    def _create_context(self) -> Any:
+    def _create_context(self) -> api.ExecutionContext:
         with self._lock, api.collected_errors() as errors, progress.step("Compiling GPU kernels"):
-            context = self._factory.create()
-            if context is None:
+            context = api.ExecutionContext(self._engine, self._kernels)
+            if context.handle is None:
                 raise ExecutionError(f"TensorRT cannot prepare the engine: {' '.join(errors)}")
-            if not self._kernels_are_stored and (kernels := self._factory.compiled_kernels()):
+            if self._kernels is None and (kernels := context.compiled_kernels()):
                 cache.write_entry(self._kernels_entry, kernels)
-                self._kernels_are_stored = True
+                self._kernels = kernels
         return context
 
 
@@ -82,8 +79,9 @@ def _arrays(subgraph: Subgraph) -> list[np.ndarray]:
 class Context:
     """Binds buffers to an engine and launches it."""
 
-    def __init__(self, subgraph: Subgraph, context: Any, gpu: cuda.Device) -> None:
-        self._context = context
+    def __init__(self, subgraph: Subgraph, context: api.ExecutionContext, gpu: cuda.Device) -> None:
+        self._context = context.handle
+        self._owner = context
         self._gpu = gpu
         self._inputs = [
             (index, input_name(index), subgraph.inputs[index].dtype)

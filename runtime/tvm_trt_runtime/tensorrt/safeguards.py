@@ -1,4 +1,4 @@
-"""Adds nodes to a subgraph where TensorRT alone would give wrong or biased values.
+"""Steers TensorRT around the forms for which it gives wrong values.
 
 Each fault was measured with TensorRT-RTX 1.6 on an H200.
 """
@@ -15,8 +15,6 @@ _CONVOLUTIONS = (p.Convolution, p.Deconvolution)
 # What TensorRT may fuse into a convolution, or see through.
 _POINTWISE = (p.Activation, p.Binary, p.Unary, p.Cast, p.Select)
 _VIEWS = (p.Reshape, p.Transpose)
-# float32 has 13 bits more than TF32.
-_TF32_SHIFT = 2.0**13
 
 
 def safeguarded(subgraph: Subgraph) -> list[list[Node]]:
@@ -24,12 +22,21 @@ def safeguarded(subgraph: Subgraph) -> list[list[Node]]:
     return list(map(_Guard().replacement, subgraph.nodes))
 
 
+def shared_memory_limit(subgraph: Subgraph) -> int | None:
+    """The bytes that a kernel may use, where that must be limited.
+
+    On Hopper, the convolution kernels that use more race with the kernel before them: ResNet-50
+    was off by up to 5e-2, differently in each call. RTX's own cards have no more than this.
+    """
+    has_convolutions = any(isinstance(node.op, _CONVOLUTIONS) for node in subgraph.nodes)
+    return 100 * 1024 if has_convolutions else None
+
+
 class _Guard:
     def __init__(self) -> None:
         self._added: list[Node] = []
         # Tensors that a convolution may write itself, and whether axis 1 is still its channels.
         self._convolved: dict[Tensor, bool] = {}
-        self._rounded: dict[Tensor, Tensor] = {}
         self._divisions: dict[Tensor, Node] = {}
 
     def replacement(self, node: Node) -> list[Node]:
@@ -37,9 +44,6 @@ class _Guard:
         op, inputs = node.op, node.inputs
         if isinstance(op, _CONVOLUTIONS):
             self._convolved[node.outputs[0]] = True
-            # A depthwise kernel does not run on tensor cores.
-            if inputs[0].dtype == "float32" and (op.groups == 1 or inputs[1].shape[1] != 1):
-                inputs = (*map(self._rounded_to_tf32, inputs[:2]), *inputs[2:])
         elif isinstance(op, p.Pad) and op.mode == "constant":
             inputs = (self._detached(inputs[0]), *inputs[1:])
         elif isinstance(op, p.Concat):
@@ -60,16 +64,6 @@ class _Guard:
         if tensor not in self._convolved or tensor.dtype not in dtypes.FLOATS:
             return tensor
         return self._binary("max", tensor, _scalar(-np.inf, tensor))
-
-    def _rounded_to_tf32(self, tensor: Tensor) -> Tensor:
-        """Some kernels cut their operands to TF32 and do not round. That shrinks every result
-        a little, which adds up to an error of 1e-2 over ResNet-50. Rounded operands lose nothing.
-        """
-        if tensor not in self._rounded:
-            shifted = self._binary("mul", tensor, _scalar(_TF32_SHIFT, tensor))
-            total = self._binary("add", tensor, shifted)
-            self._rounded[tensor] = self._binary("sub", total, shifted)
-        return self._rounded[tensor]
 
     def _refined(self, quotient: Tensor, dividend: Tensor, divisor: Tensor) -> Tensor:
         """TensorRT multiplies by the reciprocal of a divisor that comes from a reduction, and the
