@@ -2,8 +2,8 @@
 
 import gc
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +16,7 @@ from tests.support.checks import TOLERANCE, assert_close, assert_placement
 from tests.support.data import random
 from tests.support.machine import FRONTEND, target_for
 from tests.support.processes import run_python
-from tvm_trt_runtime.bridge.session import substituting
+from tvm_trt_runtime.bridge.session import executor_class, substituting
 from tvm_trt_runtime.errors import ExecutionError, FormatError, InputError
 
 PLAIN_TVM = """
@@ -79,6 +79,16 @@ def test_exporting_over_a_loaded_library_gives_both_models(tmp_path):
     for case, model in zip(cases, models, strict=True):
         (x,) = case.feeds()[0]
         assert_close(model.run({"x0": x})["output0"], case.expected(x), 1e-4)
+
+
+def test_a_second_load_of_a_file_outlives_the_first(executor, tmp_path):
+    case = ir.two_engines()
+    path, (x,) = exported(case, tmp_path, executor), case.feeds()[0]
+    with tvm_trt.load(path, executor) as first:
+        first.run({"x0": x})
+        second = tvm_trt.load(path, executor)
+    del first
+    assert_close(second.run({"x0": x})["output0"], case.expected(x), TOLERANCE[executor])
 
 
 def test_a_model_with_nothing_to_offload_still_loads(executor):
@@ -149,15 +159,21 @@ def test_a_call_that_fails_inside_leaves_the_model_usable(bounded_library, execu
 
 
 @pytest.mark.parametrize("how", ["close", "drop"])
-def test_unloading_lets_go_of_the_library_in_all_threads(how, executor, tmp_path):
+def test_unloading_lets_go_of_the_executors_in_all_threads(how, executor, tmp_path):
     case = ir.two_engines()
     (x,), path = case.feeds()[0], exported(case, tmp_path, executor)
+
+    def live_executors():
+        return Counter(map(type, gc.get_objects()))[executor_class(executor)]
+
+    gc.collect()
+    before = live_executors()
     gc.disable()
     try:
         with ThreadPoolExecutor(2) as pool:
             model = tvm_trt.load(path, executor)
             results = list(pool.map(model.run, [{"x0": x}] * 4))
-            assert str(path) in Path("/proc/self/maps").read_text()
+            assert live_executors() == before + 2
             if how == "close":
                 model.close()
                 with pytest.raises(ExecutionError, match="the model is closed"):
@@ -166,7 +182,7 @@ def test_unloading_lets_go_of_the_library_in_all_threads(how, executor, tmp_path
                 # A worker lets go of its last task just after it has given the result.
                 pool.shutdown()
                 del model
-            assert str(path) not in Path("/proc/self/maps").read_text()
+            assert live_executors() == before
     finally:
         gc.enable()
     assert_close(results[0]["output0"], case.expected(x), TOLERANCE[executor])

@@ -1,10 +1,10 @@
 """An exported library as a file: its container can be read without running any of its code."""
 
-import itertools
 import mmap
 import os
 import stat
 import tempfile
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,9 @@ from .subgraph.container import HEADER_SIZE, MAGIC, read_header
 
 _ELF_MAGIC = b"\x7fELF"
 
-_load_numbers = itertools.count()
+# By device and inode, which no other file can take while this one is mapped.
+_modules: dict[tuple[int, int], Any] = {}
+_loading = threading.Lock()
 
 
 def is_library(path: Path) -> bool:
@@ -85,8 +87,18 @@ class Library:
         self._file.close()
 
     def load_code(self, load_module: Callable[[str], Any]) -> Any:
-        # The dynamic loader gives back what it first loaded under a name, so use a new one.
-        with tempfile.TemporaryDirectory(prefix="tvm_trt-") as folder:
-            link = Path(folder, f"model{next(_load_numbers)}.so")
-            link.symlink_to(f"/proc/self/fd/{self._file.fileno()}")
-            return load_module(str(link))
+        """TVM's module of this file, which stays loaded for the life of the process.
+
+        All loads of one file share its static variables, and those point into the module that
+        first called a kernel. If that module were freed, the others would crash.
+        """
+        status = os.fstat(self._file.fileno())
+        identity = status.st_dev, status.st_ino
+        with _loading:
+            if identity not in _modules:
+                # The dynamic loader gives back what it first loaded under a name, so use a new one.
+                with tempfile.TemporaryDirectory(prefix="tvm_trt-") as folder:
+                    link = Path(folder, f"model{len(_modules)}.so")
+                    link.symlink_to(f"/proc/self/fd/{self._file.fileno()}")
+                    _modules[identity] = load_module(str(link))
+            return _modules[identity]

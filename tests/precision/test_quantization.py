@@ -69,10 +69,13 @@ def test_the_library_holds_8_bit_weights_and_scales_but_no_samples():
     for node in stored:
         steps, scales = (each.weight for each in node.inputs)
         assert (steps.data.dtype, steps.transforms[-1]) == (np.int8, "quantize int8")
-        assert scales.data.shape == steps.data.shape[1:]
+        assert scales.data.shape == steps.data.shape[:1]
     # fc1 and side share the quantization of x, and no cast parts a product from its operands.
     assert len(nodes_of(subgraph, "quantize")) == 2
-    assert len(nodes_of(subgraph, "cast")) == 3
+    makers = {node.outputs[0]: node.op.name for node in subgraph.nodes}
+    for product in nodes_of(subgraph, "matmul"):
+        assert makers[product.inputs[0]] == "dequantize"
+        assert {tensor.dtype for tensor in (*product.inputs, *product.outputs)} == {"float32"}
     assert bundle.manifest.options == json.loads(json.dumps(options.to_dict()))
     assert "samples" not in bundle.manifest.options
 
@@ -205,3 +208,14 @@ def test_an_npz_file_holds_one_sample_a_stack_or_a_long_batch(manifest, tmp_path
         np.savez(path, **arrays)
         with pytest.raises(InputError, match=message):
             read_samples(path, manifest)
+
+
+def test_imported_pairs_around_a_convolution_give_its_float_values(executor):
+    net = Net(x=random(1, 16, 8, 8, dtype="int8").astype("float32") / 4)
+    step, zero = np.float32(0.25), np.int8(0)
+    data = net.DequantizeLinear("dq", net.QuantizeLinear("q", "x", step, zero), step, zero)
+    kernel = net.DequantizeLinear("kernel", random(16, 16, 3, 3, dtype="int8"), step, zero)
+    model = net.model(net.Conv("conv", data, kernel))
+    loaded, report = compile_and_load(model, tvm_trt.Options(), executor)
+    assert not report.fallbacks
+    assert worst_error(model, loaded, net.inputs) < 3e-3

@@ -49,7 +49,7 @@ def _from_onnx(
         from .onnx_relay import import_onnx_to_relay
 
         load_external_data(model, folder)
-        return import_onnx_to_relay(model, options, folder)
+        return import_onnx_to_relay(model, options)
     from .onnx_relax import import_onnx
 
     return import_onnx(model, options, folder), {}

@@ -3,11 +3,9 @@
 import json
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import onnx
-from onnx import numpy_helper
 from tvm import relay
 from tvm.relay.frontend.onnx import _get_convert_map
 
@@ -16,19 +14,11 @@ from tvm_trt_runtime.subgraph import TensorSpec
 
 from ..options import Options, input_bounds
 from ..stubs import DIM_NAMES, OUTPUT_NAMES
-from .onnx_file import tensor_array
 
 
-def import_onnx_to_relay(
-    model: onnx.ModelProto, options: Options, folder: Path | None
-) -> tuple[Any, Mapping[str, Any]]:
+def import_onnx_to_relay(model: onnx.ModelProto, options: Options) -> tuple[Any, Mapping[str, Any]]:
     graph = model.graph
     _require_known_ops(model)
-    if folder is not None:
-        # The model was read from a file, so it is ours to change.
-        for tensor in graph.initializer:
-            if tensor.data_location == onnx.TensorProto.EXTERNAL:
-                tensor.CopyFrom(numpy_helper.from_array(tensor_array(tensor, folder), tensor.name))
     weights = {tensor.name for tensor in graph.initializer}
     inputs = [_spec(value) for value in graph.input if value.name not in weights]
     # The frontend folds much more when it knows the sizes, so fixed ones go in here.

@@ -4,8 +4,16 @@ A front end reads each straight run of its program into `Step`s, has the `Partit
 them, and writes the schedule back in its own IR.
 """
 
-from .partitioner import Interface, Partitioner, partition
+from .partitioner import Interface, Partitioner, collector_paused, partition
 from .regions import Region
 from .steps import Step, tensors_in
 
-__all__ = ["Interface", "Partitioner", "Region", "Step", "partition", "tensors_in"]
+__all__ = [
+    "Interface",
+    "Partitioner",
+    "Region",
+    "Step",
+    "collector_paused",
+    "partition",
+    "tensors_in",
+]

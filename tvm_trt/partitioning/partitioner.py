@@ -1,7 +1,9 @@
 """Collects the regions of a whole module, and packs them with the manifest."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Sequence
+import gc
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Literal, TypeVar
 
 from tvm_trt_runtime import __version__, progress
@@ -111,6 +113,18 @@ def partition(
         if not refusals:
             return rewritten, partitioner
         refused |= {partitioner.lowered[step]: reason for step, reason in refusals.items()}
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """The pass makes many objects and frees few. Scanning them again and again doubles its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _prove(partitioner: Partitioner) -> dict[Step, str]:

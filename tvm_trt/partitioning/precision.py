@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tvm_trt_runtime.dtypes import FLOATS
 from tvm_trt_runtime.errors import OptionsError
+from tvm_trt_runtime.subgraph import Node
 
 from ..lowering import Value
 from ..options import Options

@@ -39,7 +39,7 @@ def weight_names(expr: Any) -> set[str]:
 
 def bind_params(mod: Any, params: Mapping[str, Any]) -> Any:
     """Make weights of `params`, and of those that a frontend left attached to `main`."""
-    main = _main(mod)
+    main = main_function(mod)
     if main is None:
         if params:
             raise ModelError("there are parameters, but the module has no function 'main'")
@@ -66,13 +66,13 @@ def bind_params(mod: Any, params: Mapping[str, Any]) -> Any:
     relax.expr._update_type(body, main.body.ty)
     inputs = [variable for variable in main.params if variable not in bindings]
     main = relax.Function(inputs, body, main.ret_ty, main.is_pure, main.attrs, main.span)
-    return _with_main(mod, main.without_attr("num_input"))
+    return with_main(mod, main.without_attr("num_input"))
 
 
 def fix_sizes(mod: Any, options: Options) -> tuple[Any, Options]:
     """Make static the sizes that `options` fix. Also returns options for the sizes left."""
     bounds = read_interface(mod, options).bounds
-    main = _main(mod)
+    main = main_function(mod)
     fixed = {
         variable: bounds[variable.name].min
         for param in (main.params if main else ())
@@ -83,11 +83,11 @@ def fix_sizes(mod: Any, options: Options) -> tuple[Any, Options]:
         return mod, options
     names = {variable.name for variable in fixed}
     dims = {name: value for name, value in options.dims.items() if name not in names}
-    return _with_main(mod, main.bind_symbolic_vars(fixed)), dataclasses.replace(options, dims=dims)
+    return with_main(mod, main.bind_symbolic_vars(fixed)), dataclasses.replace(options, dims=dims)
 
 
 def read_interface(mod: Any, options: Options) -> Interface:
-    main = _main(mod)
+    main = main_function(mod)
     if main is None:
         if options.dims or options.shapes:
             raise OptionsError("dims and shapes describe 'main', and the module has none")
@@ -112,12 +112,12 @@ def _returned_weights(mod: Any) -> frozenset[str]:
     return frozenset(names)
 
 
-def _main(mod: Any) -> Any:
+def main_function(mod: Any) -> Any:
     found = (f for name, f in mod.functions_items() if name.name_hint == "main")
     return next((function for function in found if isinstance(function, relax.Function)), None)
 
 
-def _with_main(mod: Any, main: Any) -> Any:
+def with_main(mod: Any, main: Any) -> Any:
     # A new variable for main, as the old one carries the old signature and is the caller's.
     functions = {name: f for name, f in mod.functions_items() if name.name_hint != "main"}
     variable = tvm.ir.GlobalVar("main")

@@ -8,13 +8,13 @@ from tvm import relax
 
 from tvm_trt_runtime.errors import OptionsError
 
-from .interface import _main, _with_main, named_span
+from .interface import main_function, named_span, with_main
 from .reader import Reader
 
 
 def retype_main(mod: Any, weights: Collection[str], dtype: str) -> Any:
     """Each cast joins the block of its neighbours, so that it lands in their partition."""
-    main = _main(mod)
+    main = main_function(mod)
     if main is None:
         raise OptionsError("keep_io_types describes 'main', and the module has none")
     builder = relax.BlockBuilder()
@@ -50,7 +50,7 @@ def retype_main(mod: Any, weights: Collection[str], dtype: str) -> Any:
     declared = _retyped(main.ret_ty, dtype)
     relax.expr._update_type(body, declared)
     function = relax.Function(params, body, declared, main.is_pure, main.attrs, main.span)
-    return _with_main(mod, function)
+    return with_main(mod, function)
 
 
 def _cast(data: Any, dtype: str, name: str) -> Any:

@@ -10,7 +10,7 @@ from tvm import relax
 from tvm_trt_runtime.subgraph import Bounds
 
 from ..options import Options
-from ..partitioning import Partitioner, Region, partition, tensors_in
+from ..partitioning import Partitioner, Region, collector_paused, partition, tensors_in
 from ..stubs import stub_symbol
 from . import codegen
 from .interface import bind_params, fix_sizes, read_interface
@@ -24,6 +24,7 @@ _OBSERVERS = ("relax.assert_op", "relax.print")
 _IN_PLACE = ("relax.call_tir_inplace", "relax.call_inplace_packed")
 
 
+@collector_paused()
 def partition_module(
     mod: Any, params: Mapping[str, Any] | None, options: Options, device: Any = None
 ) -> Any:

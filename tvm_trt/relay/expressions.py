@@ -16,10 +16,10 @@ from ..lowering.rules import ResultType
 def operands_of(expr: Any) -> list[Any]:
     """The expressions that are evaluated ahead of `expr`, in its own scope."""
     if isinstance(expr, relay.Call):
-        callee = expr.op
-        return [*expr.args] if isinstance(callee, tvm.ir.Op) else [callee, *expr.args]
+        callee, args = expr.op, _items(expr.args)
+        return args if isinstance(callee, tvm.ir.Op) else [callee, *args]
     if isinstance(expr, relay.Tuple):
-        return [*expr.fields]
+        return _items(expr.fields)
     fields = {
         relay.TupleGetItem: ["tuple_value"],
         relay.If: ["cond"],
@@ -31,16 +31,22 @@ def operands_of(expr: Any) -> list[Any]:
     return [getattr(expr, name) for name in fields.get(type(expr), ())]
 
 
-def post_order(root: Any, seen: set[Any]) -> Iterator[Any]:
-    """Each expression not in `seen`, after its operands. Real models are too deep to recurse."""
-    pending = [(root, False)]
+def post_order(root: Any, seen: set[Any]) -> Iterator[tuple[Any, list[Any]]]:
+    """Each expression not in `seen` with its operands, which come first. It does not recurse."""
+    pending: list[tuple[Any, list[Any] | None]] = [(root, None)]
     while pending:
-        expr, expanded = pending.pop()
-        if expanded:
-            yield expr
+        expr, operands = pending.pop()
+        if operands is not None:
+            yield expr, operands
         elif expr not in seen:
             seen.add(expr)
-            pending += [(expr, True), *((each, False) for each in reversed(operands_of(expr)))]
+            operands = operands_of(expr)
+            pending += [(expr, operands), *((each, None) for each in reversed(operands))]
+
+
+def _items(array: Any) -> list[Any]:
+    """TVM's own iteration asks for the length again at every item."""
+    return [tvm.runtime._ffi_api.ArrayGetItem(array, index) for index in range(len(array))]
 
 
 def source_name(expr: Any) -> str | None:
@@ -66,7 +72,9 @@ def as_array(data: Any) -> np.ndarray:
 def read_type(kind: Any) -> ResultType:
     if not isinstance(kind, relay.TensorType):
         return ResultType(None, None)
-    shape = tuple(size.value if isinstance(size, tvm.tir.IntImm) else None for size in kind.shape)
+    shape = tuple(
+        size.value if isinstance(size, tvm.tir.IntImm) else None for size in _items(kind.shape)
+    )
     return ResultType(str(kind.dtype), shape)
 
 

@@ -8,13 +8,13 @@ from tvm import relay
 
 from tvm_trt_runtime.errors import ModelError
 
-from .partition import _inferred
+from .partition import with_types
 
 
 def retype_main(mod: Any, weights: Collection[str], dtype: str) -> Any:
     if "main" not in (variable.name_hint for variable in mod.get_global_vars()):
         raise ModelError("the module has no function 'main'")
-    mod = _inferred(tvm.IRModule(dict(mod.functions.items()), mod.type_definitions, mod.attrs))
+    mod = with_types(tvm.IRModule(dict(mod.functions.items()), mod.type_definitions, mod.attrs))
     main = mod["main"]
     replaced = {
         old: relay.var(old.name_hint, relay.TensorType(old.checked_type.shape, dtype))
@@ -25,7 +25,7 @@ def retype_main(mod: Any, weights: Collection[str], dtype: str) -> Any:
     body = _retyped(body, main.checked_type.ret_type, dtype)
     params = [replaced.get(variable, variable) for variable in main.params]
     mod["main"] = relay.Function(params, body, attrs=main.attrs)
-    return _inferred(mod)
+    return with_types(mod)
 
 
 def _retyped(expr: Any, kind: Any, dtype: str) -> Any:

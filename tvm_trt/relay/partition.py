@@ -10,16 +10,17 @@ from tvm_trt_runtime.errors import ModelError
 
 from ..lowering import Value
 from ..options import Options, input_bounds
-from ..partitioning import Interface, Partitioner, Region, partition, tensors_in
+from ..partitioning import Interface, Partitioner, Region, collector_paused, partition, tensors_in
 from ..stubs import stub_symbol
 from . import codegen
-from .expressions import attribute, post_order
+from .expressions import attribute
 from .interface import fix_sizes, input_specs, output_specs, parameter_values
 from .reader import Reader
 from .rules import RULES
 from .writer import Writer
 
 
+@collector_paused()
 def partition_module(
     mod: Any, params: Mapping[str, Any] | None, options: Options, device: Any = None
 ) -> Any:
@@ -27,34 +28,39 @@ def partition_module(
     params = params or {}
     if "main" not in (variable.name_hint for variable in mod.get_global_vars()):
         raise ModelError("the module has no function 'main'")
-    mod = _prepared(mod)
+    mod = normalized_copy(mod)
     inputs = input_specs(mod["main"], params)
     bounds = input_bounds(options, inputs)
     if not (fixed := fix_sizes(mod["main"], inputs, bounds)).same_as(mod["main"]):
         mod["main"] = fixed
-        mod = _inferred(mod)
+        mod = with_types(mod)
     main = mod["main"]
     interface = Interface("relay", input_specs(main, params), output_specs(main), bounds, device)
     given = parameter_values(main, params, bounds)
     rewriter, partitioner = partition(lambda p: _ModuleRewriter(mod, p, given), RULES, options)
     result = tvm.IRModule(rewriter.functions, mod.type_definitions, mod.attrs)
-    return _inferred(codegen.attach(result, rewriter.partitions, partitioner.bundle(interface)))
+    return with_types(codegen.attach(result, rewriter.partitions, partitioner.bundle(interface)))
 
 
-def _prepared(mod: Any) -> Any:
+def normalized_copy(mod: Any) -> Any:
     """A typed copy, in which nested scopes share expressions only through variables."""
     copy = tvm.IRModule(dict(mod.functions.items()), mod.type_definitions, mod.attrs)
-    scopes = (relay.If, relay.Let, relay.Function, relay.Match)
-    if len(copy.functions) > 1 or any(
-        isinstance(e, scopes) for e in post_order(copy["main"].body, set())
-    ):
+    if len(copy.functions) > 1 or not _scopes_share_nothing(copy["main"]):
         copy = relay.transform.RemoveUnusedFunctions()(copy)
         with tvm.transform.PassContext(opt_level=1):
-            copy = relay.transform.ToBasicBlockNormalForm()(_inferred(copy))
-    return _inferred(copy)
+            copy = relay.transform.ToBasicBlockNormalForm()(with_types(copy))
+    return with_types(copy)
 
 
-def _inferred(mod: Any) -> Any:
+def _scopes_share_nothing(function: Any) -> bool:
+    try:
+        return bool(relay.analysis.check_basic_block_normal_form(function))
+    except tvm.TVMError:
+        # This is how the check says no.
+        return False
+
+
+def with_types(mod: Any) -> Any:
     try:
         return relay.transform.InferType()(mod)
     except tvm.TVMError as error:

@@ -3,8 +3,8 @@
 from typing import Any
 
 from .codegen import build
-from .partition import _prepared
+from .partition import normalized_copy
 
 
 def build_plain(mod: Any, target: Any) -> Any:
-    return build(_prepared(mod), target)
+    return build(normalized_copy(mod), target)

@@ -66,9 +66,9 @@ class Reader:
         return body
 
     def _read_graph(self, root: Any) -> None:
-        for expr in post_order(root, self._seen):
+        for expr, inputs in post_order(root, self._seen):
             if isinstance(expr, relay.Call) and isinstance(op := expr.op, tvm.ir.Op):
-                self._read_call(expr, op.name)
+                self._read_call(expr, op.name, inputs)
             elif isinstance(expr, relay.Var | relay.Constant | relay.GlobalVar | relay.Constructor):
                 self.meanings[expr] = self._read_leaf(expr)
             elif _is_complete(meaning := self._regrouped(expr)):
@@ -97,8 +97,7 @@ class Reader:
             return self.meanings[expr.tuple_value][expr.index]
         return None
 
-    def _read_call(self, expr: Any, op: str) -> None:
-        inputs = operands_of(expr)
+    def _read_call(self, expr: Any, op: str, inputs: list[Any]) -> None:
         args = tuple(self.meanings[each] for each in inputs)
         step = self._step(Statement(expr), op, inputs)
         for source, arg in zip(inputs, args, strict=True):

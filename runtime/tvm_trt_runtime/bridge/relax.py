@@ -51,7 +51,7 @@ def _buffer(argument: Any) -> Buffer:
 def load_module(path: str) -> Any:
     import tvm  # noqa: F401  (its runtime holds the loaders of the modules inside)
 
-    return tvm_ffi.load_module(path, keep_module_alive=False)
+    return tvm_ffi.load_module(path)
 
 
 def has_cuda_kernels(module: Any) -> bool:

@@ -38,12 +38,15 @@ class _Guard:
         # Tensors that a convolution may write itself, and whether axis 1 is still its channels.
         self._convolved: dict[Tensor, bool] = {}
         self._divisions: dict[Tensor, Node] = {}
+        self._dequantized: set[Tensor] = set()
 
     def replacement(self, node: Node) -> list[Node]:
         self._added = []
         op, inputs = node.op, node.inputs
         if isinstance(op, _CONVOLUTIONS):
             self._convolved[node.outputs[0]] = True
+            # Fused with its dequantization, an INT8 one failed to build and an FP8 one overflowed.
+            inputs = tuple(self._barrier(t) if t in self._dequantized else t for t in inputs)
         elif isinstance(op, p.Pad) and op.mode == "constant":
             inputs = (self._detached(inputs[0]), *inputs[1:])
         elif isinstance(op, p.Concat):
@@ -53,6 +56,10 @@ class _Guard:
             self._divisions[node.outputs[0]] = node
         elif op == p.Unary("round") and inputs[0] in self._divisions:
             inputs = (self._refined(inputs[0], *self._divisions[inputs[0]].inputs),)
+        if isinstance(op, p.Dequantize) or (
+            isinstance(op, _VIEWS) and inputs[0] in self._dequantized
+        ):
+            self._dequantized.add(node.outputs[0])
         found = [self._convolved[tensor] for tensor in inputs if tensor in self._convolved]
         if found and isinstance(op, (*_POINTWISE, *_VIEWS, p.Concat)):
             self._convolved[node.outputs[0]] = all(found) and not isinstance(op, _VIEWS)
@@ -60,9 +67,12 @@ class _Guard:
 
     def _detached(self, tensor: Tensor) -> Tensor:
         """To pad or join images, TensorRT lets a convolution write into a window of the result,
-        and the kernel misses the window. A layer in between, which changes no value, stops that."""
-        if tensor not in self._convolved or tensor.dtype not in dtypes.FLOATS:
-            return tensor
+        and the kernel misses the window."""
+        is_at_risk = tensor in self._convolved and tensor.dtype in dtypes.FLOATS
+        return self._barrier(tensor) if is_at_risk else tensor
+
+    def _barrier(self, tensor: Tensor) -> Tensor:
+        """A layer that changes no value, and across which TensorRT does not merge layers."""
         return self._binary("max", tensor, _scalar(-np.inf, tensor))
 
     def _refined(self, quotient: Tensor, dividend: Tensor, divisor: Tensor) -> Tensor:
