@@ -222,7 +222,7 @@ class Deconvolution(Primitive, name="deconvolution"):
 class Pool(Primitive, name="pool"):
     """Sizes round down, and dilations are 1.
 
-    An average always counts the padding: TensorRT-RTX 1.6 mixes up layers that differ in that.
+    An average always counts the padding. Lowering corrects the divisors where it should not.
     """
 
     operands = {"data": FLOATS}
