@@ -37,6 +37,12 @@ def test_bounds_by_label(options, expected):
     ("options", "message"),
     [
         ({"precision": "fp8"}, "precision is 'fp8', expected one of"),
+        ({"keep_in_tvm": "op:add"}, "keep_in_tvm must be a list of names"),
+        ({"keep_in_tvm": ["a"], "require_full_offload": True}, "contradicts"),
+        ({"min_partition_ops": 0}, "an integer of at least 1, not 0"),
+        ({"min_partition_ops": None}, "an integer of at least 1, not None"),
+        ({"require_products": 1}, "must be True or False"),
+        ({"workspace_bytes": "1G"}, "an integer of at least 0, not '1G'"),
         ({"dims": [("batch", 2)]}, "must be a dict"),
         ({"dims": {"batch": (1, 2)}}, r"must be a size or \(min, opt, max\)"),
         ({"dims": {"batch": -1}}, "must be a size"),

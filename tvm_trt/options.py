@@ -32,6 +32,11 @@ class Options:
     precision: the float type that TensorRT computes in.
     dims: (min, opt, max) for named dimensions, or one size that fixes a dimension.
     shapes: for inputs by name, a shape that fixes the input, or its (min, opt, max) shapes.
+    keep_in_tvm: nodes that TVM runs, by name (`*` is any text) or by op ("op:nn.softmax").
+    min_partition_ops: a partition with fewer ops goes back to TVM.
+    require_products: a partition with no convolution or matrix product goes back to TVM.
+    require_full_offload: any op that stays in TVM is an error, which gives every reason.
+    workspace_bytes: the most scratch memory that one engine may use. None is TensorRT's default.
     prove_partitions: build every partition now, and leave to TVM what TensorRT refuses.
     strip_weights: leave out the weights that can be replaced. `load` must then be given them.
     keep_fp32: nodes that stay in float32, by name (`*` is any text) or by kind ("op:softmax").
@@ -46,6 +51,11 @@ class Options:
     precision: str = "fp32"
     dims: Mapping[str, int | Sequence[int]] = field(default_factory=dict)
     shapes: Mapping[str, Sequence[int] | Sequence[Sequence[int]]] = field(default_factory=dict)
+    keep_in_tvm: Sequence[str] = ()
+    min_partition_ops: int = 1
+    require_products: bool = False
+    require_full_offload: bool = False
+    workspace_bytes: int | None = None
     prove_partitions: bool = False
     strip_weights: bool = False
     keep_fp32: Sequence[str] = ()
@@ -60,11 +70,14 @@ class Options:
         _check_choice("precision", self.precision, PRECISIONS)
         _check_choice("quantize", self.quantize, (None, *QUANTIZATIONS))
         _check_choice("calibration", self.calibration, CALIBRATIONS)
-        for name in ("prove_partitions", "strip_weights", "keep_io_types", "fp32_accumulation"):
+        for name in (each.name for each in dataclasses.fields(Options) if each.type is bool):
             if not isinstance(getattr(self, name), bool):
                 raise OptionsError(f"{name} must be True or False, not {getattr(self, name)!r}")
-        for name in ("keep_fp32", "force_low"):
+        for name in ("keep_in_tvm", "keep_fp32", "force_low"):
             object.__setattr__(self, name, _names(name, getattr(self, name)))
+        for name, least in (("min_partition_ops", 1), ("workspace_bytes", 0)):
+            if getattr(self, name) is not getattr(Options, name):
+                object.__setattr__(self, name, _integer(name, getattr(self, name), least))
         object.__setattr__(self, "samples", repeatable("samples", self.samples))
         self._check_that_all_apply()
         for name, check in (("dims", _dim_bounds), ("shapes", _shape_bounds)):
@@ -87,6 +100,8 @@ class Options:
         return data
 
     def _check_that_all_apply(self) -> None:
+        if self.keep_in_tvm and self.require_full_offload:
+            raise OptionsError("keep_in_tvm contradicts require_full_offload")
         if self.quantize and self.samples is None:
             raise OptionsError(f"quantizing to {self.quantize} needs samples to calibrate on")
         if not self.quantize and self.calibration != CALIBRATIONS[0]:
@@ -160,14 +175,23 @@ def _names(option: str, given: Any) -> tuple[str, ...]:
     return names
 
 
+def _integer(option: str, given: Any, least: int) -> int:
+    if not (_is_integer(given) and least <= given < 2**63):
+        raise OptionsError(f"{option} must be an integer of at least {least}, not {given!r}")
+    return int(given)
+
+
 def _show(bounds: Bounds) -> str:
     sizes = dataclasses.astuple(bounds)[:3]
     return str(bounds.min) if bounds.min == bounds.max else ":".join(map(str, sizes))
 
 
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
 def _is_size(value: Any) -> bool:
-    is_integer = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    return is_integer and 0 <= value <= _MAX_SIZE
+    return _is_integer(value) and 0 <= value <= _MAX_SIZE
 
 
 def _frozen(value: Any) -> Any:

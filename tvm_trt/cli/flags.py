@@ -26,10 +26,49 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
         help="fix an input's shape, or bound it with three shapes, MIN:OPT:MAX",
     )
     parser.add_argument(
+        "--workspace-bytes",
+        type=int,
+        metavar="N",
+        help="the most scratch memory that one engine may use",
+    )
+    _add_partitioning_flags(parser)
+    _add_precision_flags(parser)
+
+
+def _add_partitioning_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("what runs where").add_argument
+    add(
+        "--keep-in-tvm",
+        action="append",
+        default=[],
+        metavar="NODE",
+        help="leave nodes to TVM: a name, where * is any text, or an op such as op:nn.softmax",
+    )
+    add(
+        "--min-partition-ops",
+        type=int,
+        default=1,
+        metavar="N",
+        help="leave to TVM each partition with fewer ops",
+    )
+    add(
+        "--require-products",
+        action="store_true",
+        help="leave to TVM each partition with no convolution or matrix product",
+    )
+    add(
+        "--require-full-offload",
+        action="store_true",
+        help="fail, and give every reason, if any op stays in TVM",
+    )
+    add(
         "--prove-partitions",
         action="store_true",
         help="build every partition now, and leave to TVM what TensorRT refuses",
     )
+
+
+def _add_precision_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("precision").add_argument
     add("--precision", choices=PRECISIONS, default="fp32")
     nodes = {"--keep-fp32": "keep nodes in float32", "--force-low": "put nodes in the low type"}
@@ -58,6 +97,11 @@ def options_from(arguments: argparse.Namespace) -> Options:
         precision=arguments.precision,
         dims=dict(arguments.dim),
         shapes=dict(arguments.shape),
+        keep_in_tvm=arguments.keep_in_tvm,
+        min_partition_ops=arguments.min_partition_ops,
+        require_products=arguments.require_products,
+        require_full_offload=arguments.require_full_offload,
+        workspace_bytes=arguments.workspace_bytes,
         prove_partitions=arguments.prove_partitions,
         keep_fp32=arguments.keep_fp32,
         force_low=arguments.force_low,
@@ -78,6 +122,13 @@ def flags_for(options: Options) -> str:
         is_one = all(isinstance(size, int) for size in shapes)
         text = ":".join(_joined(shape, "x") for shape in ([shapes] if is_one else shapes))
         flags += _flag("--shape", f"{name}={text}")
+    flags += [word for name in options.keep_in_tvm for word in _flag("--keep-in-tvm", name)]
+    if options.min_partition_ops > 1:
+        flags += ["--min-partition-ops", str(options.min_partition_ops)]
+    flags += ["--require-products"] * options.require_products
+    flags += ["--require-full-offload"] * options.require_full_offload
+    if options.workspace_bytes is not None:
+        flags += ["--workspace-bytes", str(options.workspace_bytes)]
     flags += ["--prove-partitions"] * options.prove_partitions
     flags += ["--no-keep-io-types"] * (not options.keep_io_types)
     flags += ["--no-fp32-accumulation"] * (not options.fp32_accumulation)
