@@ -1,109 +1,178 @@
-"""Time ResNet-50 on the GPU beside TensorRT's own ONNX parser, in one run.
+"""Time real models in fp16 beside TensorRT's ONNX parser, torch.compile and TVM alone.
 
-    python benchmarks/check_models.py --prepare --only resnet50
-    python benchmarks/latency.py
+    python benchmarks/latency.py                             # all, and a verdict for each goal
+    python benchmarks/latency.py --contenders ours parser    # the quick run
+    python benchmarks/latency.py --report latency.json       # tables and plot of an earlier run
 
-Every contender gets a fixed batch size and tensors that are already on the GPU. The error is the
-largest difference from onnxruntime's float32 result over its largest value.
+It needs a GPU, torch, torchvision, transformers, onnxscript and matplotlib. First every contender
+is built and loaded, in parallel. Then they are timed one at a time, which needs a quiet machine.
+The exit status is 1 unless every goal is met. docs/performance.md describes the method.
 """
 
 import argparse
-import statistics
+import importlib.util
+import json
+import math
+import os
 import sys
 import tempfile
+import time
+from collections.abc import Iterator
 from pathlib import Path
-
-import numpy as np
-import onnx
-import torch
-from onnxruntime.transformers.float16 import convert_float_to_float16
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-import tvm_trt
-from benchmarks.models.catalog import ENTRIES, Files
-from benchmarks.timing import interleaved_milliseconds
-from tvm_trt_runtime.tensorrt import api
-from tvm_trt_runtime.tensorrt.api import trt
+from benchmarks.speed import measuring
+from benchmarks.speed.cases import (
+    BATCHES,
+    CONTENDERS,
+    OURS,
+    OVERHEAD_MODELS,
+    RECIPES,
+    START_UP_MODEL,
+    Case,
+    folder_for_ours,
+)
+from benchmarks.speed.preparing import Preparation
+from benchmarks.speed.results import Results, median_ms
+from benchmarks.speed.tables import markdown
+from benchmarks.speed.verdicts import MET, verdicts
+from benchmarks.speed.workers import Failure, Worker
 
 
-def ours(path, precision, name, data, folder):
-    options = tvm_trt.Options(precision=precision, shapes={name: tuple(data.shape)})
-    tvm_trt.compile(path, options).export(folder / "model.so")
-    model = tvm_trt.load(folder / "model.so")
-    return lambda: next(iter(model.run({name: data}).values()))
+def main() -> int:
+    arguments = _parse_arguments()
+    if arguments.report:
+        return _report(json.loads(arguments.report.read_text()), arguments.plot)
+    cases, start = _cases(arguments), time.monotonic()
+    _set_up(cases[0])
+    with Preparation(arguments.limit, stay=not arguments.prepare) as preparation:
+        preparation.run(cases, arguments.contenders, arguments.jobs)
+        seconds = {"preparing": round(time.monotonic() - start)}
+        if arguments.prepare:
+            return int(any(isinstance(each, Failure) for each in preparation.stations.values()))
+        if arguments.wait_for:
+            _wait_for(arguments.wait_for)
+        results = {
+            "machine": preparation.machine,
+            "small": arguments.small,
+            "options": arguments.options,
+            "seconds": seconds,
+            "cases": [],
+            "overheads": {},
+            "start_up": {},
+        }
+        start = time.monotonic()
+        for _ in _measure(cases, preparation.stations, results):
+            seconds["timing"] = round(time.monotonic() - start)
+            _save(results, arguments.json)
+        print(f"Preparing took {seconds['preparing']} s, and timing {seconds['timing']} s.\n")
+        return _report(results, arguments.plot)
 
 
-def parser(path, precision, data):
-    """The parser's engine on a stream of its own: called plainly, and replayed as a CUDA graph."""
-    model = onnx.load(path)
-    if precision == "fp16":
-        model = convert_float_to_float16(model, keep_io_types=True)
-    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = len(data)
-    builder = trt.Builder(api.LOGGER)
-    network = api.create_network(builder)
-    reader = trt.OnnxParser(network, api.LOGGER)
-    if not reader.parse(model.SerializeToString()):
-        sys.exit(f"the parser failed: {reader.get_error(0)}")
-    plan = builder.build_serialized_network(network, builder.create_builder_config())
-    engine = trt.Runtime(api.LOGGER).deserialize_cuda_engine(plan)
-    context, stream = engine.create_execution_context(), torch.cuda.Stream()
-    source, result = (each[0].name for each in (model.graph.input, model.graph.output))
-    output = torch.empty(tuple(context.get_tensor_shape(result)), device="cuda")
-    context.set_tensor_address(source, data.data_ptr())
-    context.set_tensor_address(result, output.data_ptr())
-
-    def plain():
-        context.execute_async_v3(stream.cuda_stream)
-        return output
-
-    plain()
-    torch.cuda.synchronize()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=stream):
-        plain()
-
-    def replayed():
-        graph.replay()
-        return output
-
-    return plain, replayed
-
-
-def error_of(call, expected):
-    result = call()
-    torch.cuda.synchronize()
-    return np.abs(torch.from_dlpack(result).cpu().numpy() - expected).max() / np.abs(expected).max()
-
-
-def main():
-    flags = argparse.ArgumentParser(description=__doc__)
-    flags.add_argument(
-        "--workdir", type=Path, default=Path(tempfile.gettempdir(), "tvm_trt_models")
+def _parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    flags.add_argument("--batch", type=int, nargs="+", default=[1, 32])
-    flags.add_argument("--precision", nargs="+", choices=["fp32", "fp16"], default=["fp32", "fp16"])
-    arguments = flags.parse_args()
-    files = Files(next(each for each in ENTRIES if each.name == "resnet50"), arguments.workdir)
-    ((name, image),), (logits,) = files.runs()[0][0].items(), files.runs()[0][1].values()
-    print(f"{api.VERSION} on {torch.cuda.get_device_name()}; ms per call, median (min to max)")
-    for precision in arguments.precision:
-        for batch in arguments.batch:
-            data, expected = (np.resize(x, (batch, *x.shape[1:])) for x in (image, logits))
-            data = torch.from_numpy(data).cuda()
-            with tempfile.TemporaryDirectory() as folder:
-                calls = [ours(files.model, precision, name, data, Path(folder))]
-            calls += parser(files.model, precision, data)
-            errors = [error_of(call, expected) for call in calls]
-            times = interleaved_milliseconds(calls, rounds=9, repeats=30)
-            titles = ("tvm_trt", "ONNX parser", "ONNX parser, CUDA graph")
-            for title, found, error in zip(titles, times, errors, strict=True):
-                spread = f"{statistics.median(found):.3f} ({min(found):.3f} to {max(found):.3f})"
-                print(
-                    f"{precision} batch {batch:<3} {title:<24} {spread}  error {error:.1e}",
-                    flush=True,
-                )
+    add = parser.add_argument
+    add("--models", nargs="*", choices=RECIPES, default=list(RECIPES))
+    add("--batch", type=int, nargs="+", default=BATCHES)
+    add("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    add("--no-overheads", action="store_true", help="leave out the one-op model, cuts and start-up")
+    add("--options", type=json.loads, default={}, help="more Options for ours, as a JSON object")
+    add("--json", type=Path, default=Path("latency.json"), help="written after each case")
+    add("--plot", type=Path, help="an .svg or .png file; default: an .svg beside the JSON")
+    add("--report", type=Path, metavar="JSON", help="measure nothing, and report this file")
+    add("--prepare", action="store_true", help="only fill the work directory and its caches")
+    add("--wait-for", type=Path, metavar="FILE", help="make FILE.ready, and time once FILE exists")
+    add("--limit", type=float, default=150, help="seconds for each export and each contender")
+    add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="preparations at once")
+    add("--workdir", type=Path, default=Path(tempfile.gettempdir(), "tvm_trt_latency"))
+    add("--small", action="store_true", help="use variants with one or two layers")
+    add("--device", choices=("cuda", "cpu"), default="cuda", help="cpu rehearses without a GPU")
+    arguments = parser.parse_args()
+    arguments.overheads = OURS in arguments.contenders and not arguments.no_overheads
+    if min(arguments.jobs, *arguments.batch) < 1 or not isinstance(arguments.options, dict):
+        parser.error("--jobs and --batch must be at least 1, and --options a JSON object")
+    if not (arguments.models or arguments.overheads):
+        parser.error("nothing is left to measure")
+    arguments.plot = arguments.plot or (arguments.report or arguments.json).with_suffix(".svg")
+    for path in (arguments.json, arguments.plot):
+        if not path.parent.is_dir():
+            parser.error(f"there is no folder {path.parent}")
+    return arguments
+
+
+def _cases(arguments: argparse.Namespace) -> list[Case]:
+    workdir, options, device = arguments.workdir.resolve(), arguments.options, arguments.device
+    folder, batches = folder_for_ours(workdir, options, device), sorted(set(arguments.batch))
+    pairs = [(model, batch) for model in RECIPES if model in arguments.models for batch in batches]
+    pairs += [(model, 1) for model in OVERHEAD_MODELS if arguments.overheads]
+    return [Case(*pair, workdir, folder, arguments.small, device, options) for pair in pairs]
+
+
+def _set_up(case: Case) -> None:
+    """The workers inherit the variables. Each keeps to one core, since all cores have one."""
+    for folder in (case.our_folder, case.log("").parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    os.environ["TVM_TRT_CACHE_DIR"] = str(case.our_folder / "cache")
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(case.workdir / "inductor")
+    for name in ("OMP_NUM", "OPENBLAS_NUM", "TVM_NUM", "TORCHINDUCTOR_COMPILE"):
+        os.environ[f"{name}_THREADS"] = "1"
+    # Without bytecode, importing torch and transformers takes longer than most builds.
+    if not Path(importlib.util.find_spec("torch").cached).exists():
+        os.environ.setdefault("PYTHONPYCACHEPREFIX", str(case.workdir / "bytecode"))
+
+
+def _wait_for(signal: Path) -> None:
+    Path(f"{signal}.ready").touch()
+    print(f"Ready. The timing starts once {signal} exists.", flush=True)
+    while not signal.exists():
+        time.sleep(0.1)
+
+
+def _measure(
+    cases: list[Case], stations: dict[tuple[Case, str], Worker | Failure], results: Results
+) -> Iterator[None]:
+    """Fills `results`, and yields after each step."""
+    small = {c.model: (stations[c, OURS], OURS) for c in cases if c.model in OVERHEAD_MODELS}
+    results["overheads"] = measuring.interleaved(small)
+    yield
+    for case in cases:
+        if case.model in OVERHEAD_MODELS:
+            continue
+        entries = {
+            variant: (stations[case, name], variant)
+            for name, contender in CONTENDERS.items()
+            if (case, name) in stations
+            for variant in contender.variants
+        }
+        records = measuring.interleaved(entries)
+        results["cases"].append({"model": case.model, "batch": case.batch, "contenders": records})
+        times = (f"{name} {median_ms(each) or math.nan:.3f}" for name, each in records.items())
+        print(f"{case.name}: {', '.join(times)} ms", flush=True)
+        yield
+    for case in cases:
+        if small and (case.model, case.batch) == (START_UP_MODEL, 1):
+            results["start_up"] = measuring.start_ups(case)
+            yield
+
+
+def _save(results: Results, path: Path) -> None:
+    judged = {**results, "verdicts": [each._asdict() for each in verdicts(results)]}
+    scratch = path.with_name(f"{path.name}.part")
+    scratch.write_text(json.dumps(judged, indent=1) + "\n")
+    scratch.replace(path)
+
+
+def _report(results: Results, plot: Path) -> int:
+    print(markdown(results), flush=True)
+    # Not at the top, where every worker would import matplotlib too.
+    from benchmarks.speed.plot import write_plot
+
+    write_plot(results, plot)
+    return int(any(each.outcome != MET for each in verdicts(results)))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,7 +1,7 @@
 """Writes a model's file, its inputs and its oracle's outputs."""
 
-import importlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -9,29 +9,29 @@ import torch
 from torch import nn
 
 from .catalog import Arrays, Files
-from .recipe import Recipe, Tensors
+from .recipe import Recipe, Tensors, recipe_of
+
+DYNAMO = {"dynamo": True, "opset_version": 18}
 
 
 def prepare(files: Files) -> None:
     entry = files.entry
-    torch.manual_seed(0)
-    module, function = entry.recipe.split(".")
-    recipe = getattr(importlib.import_module(f".{module}", __package__), function)(files.small)
+    recipe = recipe_of(files)
     if entry.frontend == "relay":
         recipe = _with_fixed_sizes(recipe)
-    inputs = [_arrays(run) for run in recipe.runs]
-    outputs = [_arrays(recipe.module(**run)) for run in recipe.runs]
+    inputs = [as_arrays(run) for run in recipe.runs]
+    outputs = [as_arrays(recipe.module(**run)) for run in recipe.runs]
     if entry.suffix == "pt2":
         torch.export.save(_exported(recipe), files.model)
     elif entry.suffix == "tflite":
         files.model.write_bytes(recipe.module.to_tflite(**recipe.runs[0]))
     else:
-        _write_onnx(recipe, list(outputs[0]), files.model)
+        write_onnx(recipe.module, recipe.runs[0], list(outputs[0]), files.model, _exporter(recipe))
         outputs = _onnxruntime_outputs(files.model, inputs, outputs)
     files.write_runs(list(zip(inputs, outputs, strict=True)), _shapes(recipe))
 
 
-def _arrays(tensors: Tensors) -> Arrays:
+def as_arrays(tensors: Tensors) -> Arrays:
     return {name: tensor.contiguous().numpy() for name, tensor in tensors.items()}
 
 
@@ -79,16 +79,18 @@ class _Positional(nn.Module):
         return tuple(self.model(**dict(zip(self.names, inputs, strict=True))).values())
 
 
-def _write_onnx(recipe: Recipe, outputs: list[str], path: Path) -> None:
-    sample = recipe.runs[0]
-    if recipe.axes:
-        shapes = ([recipe.axes[name] for name in sample],)
-        exporter = {"dynamo": True, "opset_version": 18, "dynamic_shapes": shapes}
-    else:
+def _exporter(recipe: Recipe) -> dict[str, Any]:
+    if not recipe.axes:
         # Relay's importer dates from the exporter that traces, and from its opsets.
-        exporter = {"dynamo": False, "opset_version": 14}
+        return {"dynamo": False, "opset_version": 14}
+    return {**DYNAMO, "dynamic_shapes": ([recipe.axes[name] for name in recipe.runs[0]],)}
+
+
+def write_onnx(
+    module: nn.Module, sample: Tensors, outputs: list[str], path: Path, exporter: dict[str, Any]
+) -> None:
     torch.onnx.export(
-        _Positional(recipe.module, list(sample)).eval(),
+        _Positional(module, list(sample)).eval(),
         (list(sample.values()),),
         path,
         input_names=list(sample),

@@ -1,9 +1,12 @@
 """What defines a model: a module with seeded weights, and inputs for it."""
 
+import importlib
 from dataclasses import dataclass, field
 
 import torch
 from torch import nn
+
+from .catalog import Files
 
 Tensors = dict[str, torch.Tensor]
 
@@ -21,6 +24,12 @@ class Recipe:
     runs: list[Tensors]
     axes: dict[str, dict[int, str]] = field(default_factory=dict)
     bounds: dict[str, tuple[int, int, int]] = field(default_factory=dict)
+
+
+def recipe_of(files: Files) -> Recipe:
+    torch.manual_seed(0)
+    module, function = files.entry.recipe.split(".")
+    return getattr(importlib.import_module(f".{module}", __package__), function)(files.small)
 
 
 class Selected(nn.Module):

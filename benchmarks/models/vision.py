@@ -27,7 +27,7 @@ def vit_base(small: bool) -> Recipe:
 def tiny_yolov3(small: bool) -> Recipe:
     size = 96 if small else 416
     runs = [{"image": images(1, size, size)} for _ in range(2)]
-    return Recipe(seeded(_TinyYolo(), runs[0]), runs)
+    return Recipe(seeded(TinyYolo(), runs[0]), runs)
 
 
 def _convolution(inputs: int, outputs: int, kernel: int = 3) -> nn.Module:
@@ -38,7 +38,7 @@ def _convolution(inputs: int, outputs: int, kernel: int = 3) -> nn.Module:
     )
 
 
-class _TinyYolo(nn.Module):
+class TinyYolo(nn.Module):
     """Both detection heads, without the decoding of boxes."""
 
     def __init__(self) -> None:

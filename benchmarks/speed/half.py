@@ -1,0 +1,18 @@
+"""The float16 ONNX model that a strongly typed TensorRT, and TVM alone, need."""
+
+import onnx
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
+
+
+def in_float16(model: onnx.ModelProto) -> onnx.ModelProto:
+    """All but the inputs, the outputs and ops that have no float16 form."""
+    # The exporter has stated every type, and inferring them again would copy the weights twice.
+    model = convert_float_to_float16(
+        model,
+        keep_io_types=True,
+        disable_shape_infer=True,
+        op_block_list=["NonMaxSuppression", "Range"],
+    )
+    OnnxModel.graph_topological_sort(model.graph)
+    return model

@@ -1,0 +1,69 @@
+"""The results as Markdown."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from .cases import TITLES
+from .results import Results, label, median_ms
+from .verdicts import verdicts
+
+
+def markdown(results: Results) -> str:
+    parts = [
+        describe_run(results),
+        "Milliseconds for each call: the median of the rounds (the fastest to the slowest).",
+        _by_contender(results, time_cell),
+        "Error against float32: the worst of all calls (their median, where that is less).",
+        _by_contender(results, _error_cell),
+        *_failures(results),
+        _table(("Goal", "Measured", "Verdict"), verdicts(results)),
+    ]
+    return "\n\n".join(parts)
+
+
+def describe_run(results: Results) -> str:
+    machine = dict(results["machine"])
+    parts = [machine.pop(name) for name in ("device", "tensorrt") if name in machine]
+    parts += [f"{name} {version}" for name, version in machine.items()]
+    parts += ["SMALL MODELS"] if results["small"] else []
+    parts += [f"{name}={value!r}" for name, value in results["options"].items()]
+    return ", ".join(parts)
+
+
+def time_cell(record: dict[str, Any]) -> str:
+    times = record["milliseconds"]
+    digits = 3 if min(times) < 10 else 1
+    return f"{median_ms(record):.{digits}f} ({min(times):.{digits}f} to {max(times):.{digits}f})"
+
+
+def _error_cell(record: dict[str, Any]) -> str:
+    worst, median = (f"{record[name]:.1e}" for name in ("worst_error", "median_error"))
+    cell = worst if worst == median else f"{worst} ({median})"
+    if "detections" in record:
+        cell += f"; {record['differing_detections']:.1%} of {record['detections']:.0f} boxes differ"
+    return cell
+
+
+def _by_contender(results: Results, cell: Callable[[dict[str, Any]], str]) -> str:
+    def text(record: dict[str, Any] | None) -> str:
+        return "not run" if record is None else "failed" if "failed" in record else cell(record)
+
+    cases = results["cases"]
+    names = [name for name in TITLES if any(name in case["contenders"] for case in cases)]
+    rows = [[label(case), *(text(case["contenders"].get(n)) for n in names)] for case in cases]
+    return _table(["Model, batch", *map(TITLES.get, names)], rows)
+
+
+def _failures(results: Results) -> list[str]:
+    records = {
+        f"{label(case)}, {TITLES[name]}": record
+        for case in results["cases"]
+        for name, record in case["contenders"].items()
+    }
+    records |= {**results["overheads"], "start-up": results["start_up"]}
+    lines = [f"- {name}: {each['failed']}" for name, each in records.items() if "failed" in each]
+    return ["Failed:", "\n".join(lines)] if lines else []
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
