@@ -2,49 +2,94 @@
 
 import argparse
 import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from tvm_trt_runtime import records
-from tvm_trt_runtime.errors import OptionsError
+from tvm_trt_runtime.errors import OptionsError, TvmTrtError
+from tvm_trt_runtime.files import replacing
 from tvm_trt_runtime.library import Library, is_library
-from tvm_trt_runtime.subgraph import Manifest
+from tvm_trt_runtime.subgraph import Bundle, Manifest
+from tvm_trt_runtime.subgraph.container import Chunks
 
 from ..compiler import import_and_partition
 from ..frontends import stored_bundle
 from ..options import Options
 from ..report import Report
-from ..report.text import describe_tensor, printable
+from ..report.dump import dump_files
+from ..report.page import render_page
+from ..report.text import describe_bounds, describe_tensor, printable
 from .flags import add_option_flags, options_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, help="an ONNX file or a compiled library")
-    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    add = parser.add_argument
+    add("model", type=Path, help="an ONNX file or a compiled library")
+    add("--json", action="store_true", help="print the report as JSON")
+    add("--html", type=Path, metavar="FILE", help="write one page with the graph, for a browser")
+    add("--dump", type=Path, metavar="DIR", help="write each partition as JSON and as ONNX")
     add_option_flags(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    manifest = _manifest(arguments.model, options_from(arguments))
-    if arguments.json:
-        data = json.loads(records.to_json(manifest))
-        print(json.dumps(data.pop("report") | data, indent=2))
-        return 0
+    model = arguments.model
+    bundle = _bundle(arguments)
+    if arguments.dump and bundle.manifest.left_out():
+        raise OptionsError(f"{model} was compiled without its weights, so dump its model instead")
+    (_print_json if arguments.json else _print_text)(bundle.manifest)
+    if arguments.dump:
+        with _writing(arguments.dump):
+            arguments.dump.mkdir(parents=True, exist_ok=True)
+        for name, chunks in dump_files(bundle.subgraphs):
+            _write(arguments.dump / name, chunks, model)
+    if arguments.html:
+        _write(arguments.html, [render_page(bundle, model.name).encode()], model)
+    for path in filter(None, (arguments.dump, arguments.html)):
+        # Not on the standard output, which may be JSON.
+        print(printable(f"Wrote {path}"), file=sys.stderr)
+    return 0
+
+
+def _bundle(arguments: argparse.Namespace) -> Bundle:
+    path = arguments.model
+    if not is_library(path):
+        return stored_bundle(import_and_partition(path, options_from(arguments)))
+    if arguments.rules or options_from(arguments) != Options():
+        raise OptionsError(f"{path} is compiled already, so options for compiling do not apply")
+    with Library(path) as library:
+        return library.bundle
+
+
+def _print_json(manifest: Manifest) -> None:
+    data = json.loads(records.to_json(manifest))
+    print(json.dumps(data.pop("report") | data, indent=2))
+
+
+def _print_text(manifest: Manifest) -> None:
     for title, specs in (("Input ", manifest.inputs), ("Output", manifest.outputs)):
         for spec in specs:
             print(title, describe_tensor(spec))
     for label, bounds in manifest.bounds.items():
-        print(printable(f"Bounds {label}: {bounds.min} to {bounds.max}, tuned for {bounds.opt}"))
+        print("Bounds", describe_bounds(label, bounds))
     if manifest.weights:
         fate = "are left out" if manifest.stripped else "can be replaced"
         print(f"Weights {len(manifest.refittable())} of {len(manifest.weights)} {fate}")
     print(Report.from_dict(manifest.report))
-    return 0
 
 
-def _manifest(path: Path, options: Options) -> Manifest:
-    if not is_library(path):
-        return stored_bundle(import_and_partition(path, options)).manifest
-    if options != Options():
-        raise OptionsError(f"{path} is compiled already, so options for compiling do not apply")
-    with Library(path) as library:
-        return library.bundle.manifest
+def _write(path: Path, chunks: Chunks, model: Path) -> None:
+    with _writing(path):
+        if path.exists() and path.samefile(model):
+            raise OptionsError(f"{path} would overwrite the model")
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            file.writelines(chunks)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TvmTrtError(f"cannot write {path}: {error.strerror}") from None

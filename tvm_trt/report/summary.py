@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from tvm_trt_runtime import records
+from tvm_trt_runtime.errors import FormatError
 from tvm_trt_runtime.subgraph import Tensor, TensorSpec
 
+from .advice import Remedy, remedies
 from .precision import Precision
 from .text import render
 
@@ -48,6 +50,7 @@ class Report:
     offloaded_ops: int
     partitions: tuple[Partition, ...]
     fallbacks: tuple[Fallback, ...]
+    remedies: tuple[Remedy, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         data: dict[str, Any] = json.loads(records.to_json(self))
@@ -55,21 +58,35 @@ class Report:
 
     @staticmethod
     def from_dict(data: dict[str, Any]) -> Report:
-        return records.parse(Report, data, "report")
+        report = records.parse(Report, data, "report")
+        places = (place for remedy in report.remedies for place in remedy.fallbacks)
+        if not all(0 <= place < len(report.fallbacks) for place in places):
+            raise FormatError("report.remedies names a fallback that does not exist")
+        return report
 
     def __str__(self) -> str:
         return render(self)
 
 
-def summarize(steps: Sequence[Step], regions: Mapping[Region, Precision]) -> Report:
-    left: dict[tuple[str, str], list[str]] = defaultdict(list)
+def summarize(
+    steps: Sequence[Step],
+    regions: Mapping[Region, Precision],
+    inputs: Sequence[TensorSpec] = (),
+    count_if_offloaded: Callable[[Collection[Step]], int] | None = None,
+) -> Report:
+    left: dict[tuple[str, str], list[Step]] = defaultdict(list)
     for step in steps:
         if step.op and step.reason:
-            left[step.op, step.reason].append(step.name)
-    fallbacks = tuple(Fallback(*key, len(names), tuple(names)) for key, names in left.items())
+            left[step.op, step.reason].append(step)
+    fallbacks = tuple(
+        Fallback(*key, len(group), tuple(step.name for step in group))
+        for key, group in left.items()
+    )
     total = sum(step.op is not None for step in steps)
     offloaded = total - sum(fallback.count for fallback in fallbacks)
-    return Report(total, offloaded, tuple(map(_describe, regions, regions.values())), fallbacks)
+    partitions = tuple(map(_describe, regions, regions.values()))
+    advice = remedies(list(left.values()), inputs, count_if_offloaded) if count_if_offloaded else ()
+    return Report(total, offloaded, partitions, fallbacks, advice)
 
 
 def _describe(region: Region, precision: Precision) -> Partition:

@@ -5,55 +5,101 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tvm_trt_runtime.subgraph import TensorSpec
+from tvm_trt_runtime.subgraph import Bounds, Node, TensorSpec, Weight
 from tvm_trt_runtime.text import printable as printable
 
 if TYPE_CHECKING:
+    from .advice import Remedy
     from .precision import Precision
-    from .summary import Report
+    from .summary import Partition, Report
 
 _NAMES_SHOWN = 3
 
 
+def describe_type(dtype: str | None, shape: Sequence[object] | None) -> str:
+    sizes = "..." if shape is None else ", ".join(map(str, shape))
+    return f"{dtype or '?'}[{sizes}]"
+
+
 def describe_tensor(spec: TensorSpec) -> str:
-    shape = "..." if spec.shape is None else ", ".join(map(str, spec.shape))
-    return printable(f"{spec.name}: {spec.dtype or '?'}[{shape}]")
+    return printable(f"{spec.name}: {describe_type(spec.dtype, spec.shape)}")
+
+
+def describe_weight(weight: Weight) -> str:
+    kind = describe_type(weight.data.dtype.name, weight.data.shape)
+    return f"{weight.source or 'constant'}: {kind}"
+
+
+def describe_layer(node: Node) -> str:
+    return f"{node.op.name} {node.outputs[0].dtype}"
+
+
+def describe_bounds(label: str, bounds: Bounds) -> str:
+    return printable(f"{label}: {bounds.min} to {bounds.max}, tuned for {bounds.opt}")
+
+
+def headline(report: Report) -> str:
+    partitions = _counted(len(report.partitions), "partition")
+    return f"{report.offloaded_ops} of {report.total_ops} ops run on TensorRT, in {partitions}."
 
 
 def render(report: Report) -> str:
-    count = len(report.partitions)
-    lines = [
-        f"{report.offloaded_ops} of {report.total_ops} ops run on TensorRT, "
-        f"in {count} partition{'s' * (count != 1)}."
-    ]
+    lines = [headline(report)]
     for number, partition in enumerate(report.partitions):
-        ops, megabytes = sum(partition.ops.values()), partition.weight_bytes / 1e6
-        lines.append(
-            f"Partition {number}: {ops} op{'s' * (ops != 1)}, {megabytes:.1f} MB of weights"
-        )
+        lines.append(f"Partition {number}: {describe_size(partition)}")
         lines += [f"  in   {describe_tensor(spec)}" for spec in partition.inputs]
         lines += [f"  out  {describe_tensor(spec)}" for spec in partition.outputs]
-        lines += _precision_lines(partition.precision)
+        if _is_worth_telling(partition.precision):
+            lines += [f"  {line}" for line in precision_lines(partition.precision)]
     if report.fallbacks:
         lines.append("Left to TVM:")
     for fallback in report.fallbacks:
-        names = _some(fallback.nodes)
+        names = some(fallback.nodes)
         lines.append(printable(f"  {fallback.count} x {fallback.op} ({names}): {fallback.reason}"))
+    if report.remedies:
+        lines.append("What would remove the cuts:")
+    for remedy in report.remedies:
+        ops = dict.fromkeys(report.fallbacks[place].op for place in remedy.fallbacks)
+        text = (
+            f"  {some(list(ops))}: {remedy.advice} {describe_gain(remedy, len(report.partitions))}"
+        )
+        lines.append(printable(text.rstrip()))
     return "\n".join(lines)
 
 
-def _precision_lines(precision: Precision) -> list[str]:
+def describe_gain(remedy: Remedy, now: int) -> str:
+    if (then := remedy.partitions) is None:
+        return ""
+    partitions = _counted(then, "partition")
+    return f"Still {partitions}." if then == now else f"Then {partitions}, not {now}."
+
+
+def describe_size(partition: Partition) -> str:
+    ops, megabytes = sum(partition.ops.values()), partition.weight_bytes / 1e6
+    return f"{_counted(ops, 'op')}, {megabytes:.1f} MB of weights"
+
+
+def precision_lines(precision: Precision) -> list[str]:
     work, lines = precision.multiply_adds, []
-    if (total := sum(work.values())) and (set(work) != {"float32"} or precision.kept_fp32):
+    if total := sum(work.values()):
         largest_first = sorted(work, key=work.__getitem__, reverse=True)
         shares = ", ".join(f"{work[dtype] / total:.1%} {dtype}" for dtype in largest_first)
-        lines.append(f"  multiply-adds: {shares}")
+        lines.append(f"multiply-adds: {shares}")
     groups = {"in float32": precision.kept_fp32, "not quantized": precision.not_quantized}
     for state, reasons in groups.items():
         for reason, names in reasons.items():
-            lines.append(printable(f"  {len(names)} {state} ({_some(names)}): {reason}"))
+            lines.append(printable(f"{len(names)} {state} ({some(names)}): {reason}"))
     return lines
 
 
-def _some(names: Sequence[str]) -> str:
+def _is_worth_telling(precision: Precision) -> bool:
+    is_low = set(precision.multiply_adds) - {"float32"}
+    return bool(is_low or precision.kept_fp32 or precision.not_quantized)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def some(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + ", ..." * (len(names) > _NAMES_SHOWN)

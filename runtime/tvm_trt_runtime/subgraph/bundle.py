@@ -59,11 +59,15 @@ class Manifest:
 class Bundle:
     manifest: Manifest
     subgraphs: tuple[Subgraph, ...]
+    # The whole model's graph, compressed. Only `tvm-trt inspect` reads it.
+    graph: bytes | None = None
 
     def write(self) -> Chunks:
         sections: dict[str, Chunks] = {"manifest": [records.to_json(self.manifest).encode()]}
         for number, subgraph in enumerate(self.subgraphs):
             sections[f"subgraph/{number}"] = [subgraph_to_json(subgraph).encode()]
+        if self.graph is not None:
+            sections["graph"] = [self.graph]
         weights = [weight for subgraph in self.subgraphs for weight in subgraph.weights()]
         left_out = self.manifest.left_out()
         kept = [weight for weight in weights if weight.source not in left_out]
@@ -92,7 +96,8 @@ class Bundle:
                 raise FormatError(
                     f"weight {weight.key!r} is absent, and has no name to be given by"
                 )
-        return Bundle(manifest, tuple(subgraphs))
+        graph = bytes(sections["graph"]) if "graph" in sections else None
+        return Bundle(manifest, tuple(subgraphs), graph)
 
 
 class _PartialPool(Pool):

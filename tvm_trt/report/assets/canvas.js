@@ -1,0 +1,198 @@
+// Draws the part of the graph that is in view, with less detail from further away.
+
+const LEAST_SCALE_FOR_TEXT = 0.38;
+const MOST_SCALE = 2.5;
+
+class GraphCanvas {
+  constructor(canvas, map, onMove) {
+    Object.assign(this, { canvas, map, onMove });
+    // The point of the graph at the middle of the canvas, and pixels for each of its units.
+    Object.assign(this, { x: 0, y: 0, scale: 1 });
+    this.selected = null;
+    // While this is a set, all nodes outside it are faint.
+    this.marked = null;
+    this.whole = boxOfNodes(model.nodes);
+  }
+
+  fit(box = this.whole) {
+    const { x, y, scale } = viewOf(box, this.canvas, 36);
+    this.moveTo(x, y, Math.min(scale, 1));
+  }
+
+  moveTo(x, y, scale = this.scale) {
+    const { left, top, right, bottom } = this.whole;
+    this.x = Math.min(Math.max(x, left), right);
+    this.y = Math.min(Math.max(y, top), bottom);
+    this.scale = scale;
+    this.onMove(this);
+    this.redraw();
+  }
+
+  panBy(right, down) {
+    this.moveTo(this.x + right / this.scale, this.y + down / this.scale);
+  }
+
+  // The point (x, y) of the graph stays where it is on the screen.
+  zoomBy(factor, [x, y] = [this.x, this.y]) {
+    const least = Math.min(viewOf(this.whole, this.canvas, 36).scale, 1) / 2;
+    const scale = Math.min(Math.max(this.scale * factor, least), MOST_SCALE);
+    const shrink = this.scale / scale;
+    this.moveTo(x + (this.x - x) * shrink, y + (this.y - y) * shrink, scale);
+  }
+
+  pointAt(event) {
+    return graphPoint(this, this.canvas, event);
+  }
+
+  mapPointAt(event) {
+    return graphPoint(viewOf(this.whole, this.map, 6), this.map, event);
+  }
+
+  nodeAt(event) {
+    const [x, y] = this.pointAt(event);
+    const distance = (node) =>
+      Math.max(Math.abs(node.x - x) - NODE_WIDTH / 2, Math.abs(node.y - y) - NODE_HEIGHT / 2);
+    // From afar a node is a few pixels, so a near miss counts.
+    const near = model.nodes.filter((node) => distance(node) * this.scale < 3);
+    return near.sort((a, b) => distance(a) - distance(b))[0] ?? null;
+  }
+
+  redraw() {
+    this.frame ??= requestAnimationFrame(() => {
+      this.frame = null;
+      const seen = this.#visibleBox();
+      this.#drawGraph(seen);
+      this.#drawMap(seen);
+    });
+  }
+
+  #visibleBox() {
+    const across = this.canvas.clientWidth / this.scale / 2;
+    const down = this.canvas.clientHeight / this.scale / 2;
+    const { x, y } = this;
+    return { left: x - across, right: x + across, top: y - down, bottom: y + down };
+  }
+
+  #drawGraph(seen) {
+    const pen = penFor(this.canvas, this);
+    const edges = model.edges.filter((edge) => overlap(edge.box, seen));
+    const nodes = model.nodes.filter((node) => overlap(boxOfNodes([node]), seen));
+    const isNear = this.scale >= LEAST_SCALE_FOR_TEXT;
+    const stroke = (some, colour, pixels) => {
+      Object.assign(pen, { strokeStyle: colour, lineWidth: pixels / this.scale });
+      some.forEach((edge) => strokeEdge(pen, edge.points, isNear));
+    };
+    stroke(edges.filter((edge) => edge.isRouted), isNear ? "#9aa4b2" : "#cdd3dc", 1);
+    stroke(edges.filter((e) => e.source === this.selected || e.target === this.selected), "#111827", 2);
+    for (const node of nodes) {
+      pen.globalAlpha = this.marked && !this.marked.has(node) && node !== this.selected ? 0.25 : 1;
+      if (isNear) drawCard(pen, node);
+      else drawBlock(pen, node, 0);
+    }
+    if (!isNear) {
+      pen.globalAlpha = 1;
+      const standsOut = (node) => (this.marked ? this.marked.has(node) : node.kind === "tvm");
+      const few = nodes.filter(standsOut);
+      few.forEach((node) => drawBlock(pen, node, few.length < 300 ? 7 / this.scale : 0));
+    }
+    if (this.selected) {
+      const { x, y } = this.selected;
+      Object.assign(pen, { globalAlpha: 1, strokeStyle: "#111827", lineWidth: 2 / this.scale });
+      pen.beginPath();
+      pen.roundRect(x - NODE_WIDTH / 2 - 2, y - NODE_HEIGHT / 2 - 2, NODE_WIDTH + 4, NODE_HEIGHT + 4, 9);
+      pen.stroke();
+    }
+  }
+
+  #drawMap(seen) {
+    const { left, top, right, bottom } = this.whole;
+    this.map.hidden = seen.left <= left && seen.right >= right && seen.top <= top && seen.bottom >= bottom;
+    if (this.map.hidden) return;
+    const view = viewOf(this.whole, this.map, 6);
+    const pen = penFor(this.map, view);
+    if (this.mapImage?.width === this.map.width) {
+      pen.putImageData(this.mapImage, 0, 0);
+    } else {
+      model.nodes.forEach((node) => drawBlock(pen, node, 0));
+      model.nodes.forEach((node) => node.kind === "tvm" && drawBlock(pen, node, 2 / view.scale));
+      this.mapImage = pen.getImageData(0, 0, this.map.width, this.map.height);
+    }
+    Object.assign(pen, { strokeStyle: "#111827", lineWidth: 1.5 / view.scale });
+    pen.strokeRect(seen.left, seen.top, seen.right - seen.left, seen.bottom - seen.top);
+  }
+}
+
+const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+
+function viewOf({ left, top, right, bottom }, canvas, margin) {
+  const room = (pixels) => Math.max(pixels - 2 * margin, 1);
+  return {
+    x: (left + right) / 2,
+    y: (top + bottom) / 2,
+    scale: Math.min(room(canvas.clientWidth) / (right - left), room(canvas.clientHeight) / (bottom - top)),
+  };
+}
+
+function graphPoint(view, canvas, event) {
+  return [
+    view.x + (event.offsetX - canvas.clientWidth / 2) / view.scale,
+    view.y + (event.offsetY - canvas.clientHeight / 2) / view.scale,
+  ];
+}
+
+// Clears the canvas, and gives a context that draws in the graph's units.
+function penFor(canvas, view) {
+  canvas.width = canvas.clientWidth * devicePixelRatio;
+  canvas.height = canvas.clientHeight * devicePixelRatio;
+  const pen = canvas.getContext("2d");
+  pen.translate(canvas.width / 2, canvas.height / 2);
+  pen.scale(view.scale * devicePixelRatio, view.scale * devicePixelRatio);
+  pen.translate(-view.x, -view.y);
+  return pen;
+}
+
+function strokeEdge(pen, points, isNear) {
+  let [lastX, lastY] = points[0];
+  pen.beginPath();
+  for (const [x, y] of points) {
+    const middle = (lastY + y) / 2;
+    if (isNear && x !== lastX && y !== lastY) pen.bezierCurveTo(lastX, middle, x, middle, x, y);
+    else pen.lineTo(x, y);
+    [lastX, lastY] = [x, y];
+  }
+  pen.stroke();
+}
+
+function drawBlock(pen, node, leastSize) {
+  const [width, height] = [Math.max(NODE_WIDTH, leastSize), Math.max(NODE_HEIGHT, leastSize)];
+  pen.fillStyle = node.colour.strong;
+  pen.fillRect(node.x - width / 2, node.y - height / 2, width, height);
+}
+
+function drawCard(pen, node) {
+  const [left, top] = [node.x - NODE_WIDTH / 2, node.y - NODE_HEIGHT / 2];
+  Object.assign(pen, { fillStyle: node.colour.light, strokeStyle: node.colour.strong });
+  pen.lineWidth = node.kind === "tvm" ? 2 : 1;
+  pen.beginPath();
+  pen.roundRect(left, top, NODE_WIDTH, NODE_HEIGHT, 7);
+  pen.fill();
+  pen.stroke();
+  const badge = { tensorrt: String(node.partition), tvm: "TVM" }[node.kind] ?? "";
+  Object.assign(pen, { font: "bold 9px system-ui, sans-serif", fillStyle: node.colour.strong });
+  const badgeWidth = pen.measureText(badge).width;
+  pen.fillText(badge, left + NODE_WIDTH - 8 - badgeWidth, top + 16);
+  Object.assign(pen, { font: "600 12px system-ui, sans-serif", fillStyle: "#1c2430" });
+  node.shownLabel ??= shortened(pen, node.label, NODE_WIDTH - 22 - badgeWidth);
+  pen.fillText(node.shownLabel, left + 9, top + 17);
+  Object.assign(pen, { font: "11px system-ui, sans-serif", fillStyle: "#4b5565" });
+  node.shownName ??= shortened(pen, node.name, NODE_WIDTH - 18);
+  pen.fillText(node.shownName, left + 9, top + 33);
+}
+
+// Exporters put a module's path before a name, so the end is what tells names apart.
+function shortened(pen, text, width) {
+  let kept = text.slice(-60);
+  const shown = () => (kept === text ? text : `…${kept}`);
+  while (kept && pen.measureText(shown()).width > width) kept = kept.slice(1);
+  return shown();
+}
