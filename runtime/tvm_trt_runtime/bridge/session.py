@@ -6,23 +6,26 @@ import itertools
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 
-from .. import pages
+from .. import pages, tvm_variables
 from ..buffers import Buffer, Executor, memory_at
 from ..embedded import EmbeddedEngine
 from ..errors import ExecutionError, FormatError, OptionsError
 from ..library import engines_in
-from ..subgraph import Bundle, Subgraph
+from ..subgraph import Bundle, Manifest, Subgraph
 from ..subgraph.container import HEADER_SIZE, read_header
+from ..tvm_variables import MakeExecutor
 from ..weights import Weights, completed, named_for_refit, substituted
 
 EXECUTORS = ("tensorrt", "reference")
 # Plain TVM calls never say that a library is unloaded, so only the latest ones keep their engines.
 _MAX_PLAIN_SESSIONS = 64
+# Nor do they say that it is loaded again, so a change of these takes effect with the next call.
+_PLAIN_VARIABLES = ("TVM_TRT_EXECUTOR", *tvm_variables.SHAPING)
 
 _log = logging.getLogger("tvm_trt")
 _thread = threading.local()
@@ -47,17 +50,16 @@ class Session:
         if refittable:
             self._subgraphs = tuple(named_for_refit(each, bundle.manifest) for each in given)
         self._counts = [(len(each.inputs), len(each.outputs)) for each in given]
-        self._executors: list[Executor]
-        if self.executor == "reference":
-            self._executors = [self._make(subgraph) for subgraph in self._subgraphs]
-            return
-        from ..tensorrt.executor import TensorRtExecutor
-        from ..tensorrt.supply import Supply
-
-        may_build = _building_is_allowed() if allow_build is None else allow_build
+        conversion = tvm_variables.conversion_for(bundle.manifest, refittable)
+        makers = [self._make] * len(given)
+        if self.executor == "tensorrt":
+            makers = [
+                _tensorrt(bundle.manifest, engine, whole if refittable else None, allow_build)
+                for whole, engine in itertools.zip_longest(given, engines)
+            ]
         self._executors = [
-            TensorRtExecutor(subgraph, Supply(engine, refittable, may_build).checked(whole))
-            for subgraph, whole, engine in itertools.zip_longest(self._subgraphs, given, engines)
+            tvm_variables.converted(subgraph, make, conversion)
+            for subgraph, make in zip(self._subgraphs, makers, strict=True)
         ]
 
     def run(self, partition: int, buffers: Sequence[Buffer], stream: int) -> None:
@@ -97,6 +99,26 @@ class Session:
         _thread.session = None
 
 
+def _tensorrt(
+    manifest: Manifest,
+    engine: EmbeddedEngine | None,
+    refittable: Subgraph | None,
+    allow_build: bool | None,
+) -> MakeExecutor:
+    """`refittable` is the subgraph of a refittable model, with the names of all its weights."""
+    from ..tensorrt.executor import TensorRtExecutor
+    from ..tensorrt.supply import Supply
+
+    supply = Supply(
+        engine,
+        refittable is not None,
+        _building_is_allowed() if allow_build is None else allow_build,
+        tvm_variables.workspace_bytes(manifest),
+        tvm_variables.switch(tvm_variables.MULTI_ENGINE),
+    )
+    return lambda subgraph: TensorRtExecutor(subgraph, supply.checked(refittable or subgraph))
+
+
 def _building_is_allowed() -> bool:
     value = os.environ.get("TVM_TRT_ALLOW_BUILD") or "1"
     if value not in ("0", "1"):
@@ -122,14 +144,14 @@ def session_for(container: int) -> Session:
     header = ctypes.string_at(container, HEADER_SIZE)
     # Threads that come at once must share one session, and so its engines.
     with _plain_lock:
-        return _plain_session(container, header, os.environ.get("TVM_TRT_EXECUTOR"))
+        return _plain_session(container, header, *map(os.environ.get, _PLAIN_VARIABLES))
 
 
 @functools.lru_cache(_MAX_PLAIN_SESSIONS)
-def _plain_session(address: int, header: bytes, executor: str | None) -> Session:
+def _plain_session(address: int, header: bytes, *variables: str | None) -> Session:
     # The header's checksum is in the key because an unloaded library's address is used again.
     bundle = Bundle.read(memory_at(address, read_header(header).total_size))
-    return Session(bundle, executor, loaded_engines(address, header, len(bundle.subgraphs)))
+    return Session(bundle, None, loaded_engines(address, header, len(bundle.subgraphs)))
 
 
 def loaded_engines(address: int, header: bytes, partitions: int) -> Sequence[EmbeddedEngine]:
@@ -144,7 +166,7 @@ def loaded_engines(address: int, header: bytes, partitions: int) -> Sequence[Emb
         return ()
 
 
-def executor_class(name: str) -> Callable[[Subgraph], Executor]:
+def executor_class(name: str) -> MakeExecutor:
     if name == "reference":
         from ..reference.executor import ReferenceExecutor
 

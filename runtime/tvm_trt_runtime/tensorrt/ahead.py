@@ -1,9 +1,10 @@
 """Builds a partition's plan before any input is seen."""
 
+import functools
 import hashlib
 import logging
 
-from .. import cuda
+from .. import cuda, tvm_variables
 from ..embedded import EmbeddedEngine, EngineRecord, fingerprint
 from ..errors import UnavailableError
 from ..subgraph import Manifest, Subgraph
@@ -17,13 +18,15 @@ _log = logging.getLogger("tvm_trt")
 def build_engine(subgraph: Subgraph, manifest: Manifest, refittable: bool) -> EmbeddedEngine:
     built = named_for_refit(subgraph, manifest) if refittable else subgraph
     wanted = profiles.candidates_ahead_of_time(subgraph)
+    workspace = tvm_variables.workspace_bytes(manifest)
+    obtain = functools.partial(obtain_plan, refittable=refittable, workspace=workspace)
     # For a refittable plan, TensorRT-RTX 1.6 too compiles kernels on the GPU.
     if api.BUILDS_WITHOUT_GPU and not refittable:
-        name, plan = None, obtain_plan(built, wanted, "any")
+        name, plan = None, obtain(built, wanted, "any")
     else:
         with _current_gpu(refittable) as gpu:
             name = gpu.description
-            plan = obtain_plan(built, wanted, name, refittable=refittable)
+            plan = obtain(built, wanted, name)
     for label, span in plan.profile.items():
         if label not in subgraph.bounds:
             _log.warning(

@@ -1,12 +1,11 @@
 """Turns a subgraph into a strongly typed TensorRT network, and that into a plan."""
 
-import re
 from typing import Any
 
 from ..dtypes import BYTES
 from ..errors import BuildError
 from ..subgraph import Node, Subgraph, Tensor
-from . import api
+from . import api, names
 from .aliases import output_sources
 from .api import DTYPES, trt
 from .layers import LAYERS, NetworkContext
@@ -14,16 +13,16 @@ from .profiles import Profile
 from .refit import refittable_tensors
 from .safeguards import safeguarded, shared_memory_limit
 
-_LAYER_NAME = re.compile(r"node(\d+)_\d+")
-
 
 class Refused(BuildError):
     """TensorRT does not take a subgraph. `node` is the one at fault, where TensorRT says so."""
 
-    def __init__(self, reason: str, node: Node | None = None) -> None:
-        super().__init__(f"TensorRT refused {node.describe() if node else 'a partition'}: {reason}")
-        self.reason = reason
+    def __init__(self, reason: str, subgraph: Subgraph, node: Node | None = None) -> None:
+        self.reason = names.in_users_terms(reason, subgraph)
         self.node = node
+        subject = node.describe() if node else names.describe_span(subgraph)
+        hint = "" if node else " (prove_partitions finds the node, and leaves it to TVM)"
+        super().__init__(f"TensorRT refused {subject}: {self.reason}{hint}")
 
 
 def input_name(index: int) -> str:
@@ -34,17 +33,19 @@ def output_name(index: int) -> str:
     return f"output{index}"
 
 
-def build_plan(subgraph: Subgraph, profile: Profile, refittable: bool = False) -> bytes:
+def build_plan(
+    subgraph: Subgraph, profile: Profile, refittable: bool = False, workspace: int | None = None
+) -> bytes:
     with api.collected_errors() as errors:
         builder = trt.Builder(api.LOGGER)
         net = NetworkContext(api.create_network(builder), refittable)
         _add_inputs(net, subgraph)
-        for number, (node, added) in enumerate(
-            zip(subgraph.nodes, safeguarded(subgraph), strict=True)
-        ):
-            _add_node(net, node, added, number, errors)
+        for number, parts in enumerate(safeguarded(subgraph)):
+            _add_node(net, subgraph, number, parts, errors)
         _mark_outputs(net, subgraph)
         config = builder.create_builder_config()
+        if workspace is not None:
+            config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace)
         if api.IS_RTX and (limit := shared_memory_limit(subgraph)):
             config.set_memory_pool_limit(trt.MemoryPoolType.TACTIC_SHARED_MEMORY, limit)
         if refittable and _mark_refittable(net, subgraph, errors):
@@ -54,29 +55,25 @@ def build_plan(subgraph: Subgraph, profile: Profile, refittable: bool = False) -
         plan = builder.build_serialized_network(net.network, config)
     if plan is None:
         reason = " ".join(errors) or "it gave no reason"
-        named = _LAYER_NAME.search(reason)
-        raise Refused(reason, subgraph.nodes[int(named[1])] if named else None)
+        raise Refused(reason, subgraph, names.blamed_node(reason, subgraph))
     return bytes(plan)
 
 
 def _add_inputs(net: NetworkContext, subgraph: Subgraph) -> None:
-    # Labels come from the user's model, so TensorRT gets numbers in their place.
-    numbers: dict[str, int] = {}
+    size_names = names.size_names(subgraph)
     for index in subgraph.used_inputs():
         tensor = subgraph.inputs[index]
         shape = [size if isinstance(size, int) else -1 for size in tensor.shape]
         net[tensor] = net.network.add_input(input_name(index), DTYPES[tensor.dtype], shape)
         for axis, size in enumerate(tensor.shape):
             if isinstance(size, str):
-                net[tensor].set_dimension_name(
-                    axis, f"size{numbers.setdefault(size, len(numbers))}"
-                )
+                net[tensor].set_dimension_name(axis, size_names[size])
 
 
 def _add_node(
-    net: NetworkContext, node: Node, parts: list[Node], number: int, errors: list[str]
+    net: NetworkContext, subgraph: Subgraph, number: int, parts: list[Node], errors: list[str]
 ) -> None:
-    first_layer = net.network.num_layers
+    node, first_layer = subgraph.nodes[number], net.network.num_layers
     try:
         for part in parts:
             last = LAYERS[type(part.op)](net, part.op, *part.inputs)
@@ -84,12 +81,12 @@ def _add_node(
                 net[tensor] = last.get_output(index)
                 _check_inferred(tensor, net[tensor])
         for index in range(first_layer, net.network.num_layers):
-            net.network.get_layer(index).name = f"node{number}_{index - first_layer}"
+            net.network.get_layer(index).name = names.layer_name(number, index - first_layer)
     except (AttributeError, TypeError, ValueError, RuntimeError) as error:
         # The bindings return None for a layer that TensorRT refuses, and log why.
-        raise Refused(" ".join(errors) or str(error), node) from None
+        raise Refused(" ".join(errors) or str(error), subgraph, node) from None
     if errors:
-        raise Refused(" ".join(errors), node)
+        raise Refused(" ".join(errors), subgraph, node)
 
 
 def _check_inferred(declared: Tensor, inferred: Any) -> None:
@@ -126,7 +123,7 @@ def _mark_refittable(net: NetworkContext, subgraph: Subgraph, errors: list[str])
     for name, weights in used.items():
         is_named = net.network.set_weights_name(weights, name)
         if not (is_named and net.network.mark_weights_refittable(name)):
-            raise Refused(" ".join(errors) or "a weight cannot be made refittable")
+            raise Refused(" ".join(errors) or "a weight cannot be made refittable", subgraph)
     return bool(used)
 
 
@@ -141,5 +138,6 @@ def _optimization_profile(builder: Any, subgraph: Subgraph, profile: Profile) ->
             try:
                 result.set_shape(input_name(index), *zip(*ranges, strict=True))
             except (RuntimeError, TypeError, ValueError) as error:
-                raise Refused(f"it does not take the sizes {profile}: {error}") from None
+                reason = f"it does not take the sizes {profile}: {error}"
+                raise Refused(reason, subgraph) from None
     return result

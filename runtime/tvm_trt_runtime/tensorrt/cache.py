@@ -4,9 +4,7 @@ A cache that cannot be used costs time, not the model: it only warns.
 """
 
 import fcntl
-import functools
 import hashlib
-import logging
 import math
 import os
 import re
@@ -18,8 +16,8 @@ from typing import NamedTuple
 
 from .. import progress
 from ..files import remove_leftovers, replacing
-
-_log = logging.getLogger("tvm_trt")
+from ..notices import warn_once
+from ..tvm_variables import CACHE_DIR
 
 _DEFAULT_LIMIT_MB = 20_000
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
@@ -36,8 +34,11 @@ class Entry(NamedTuple):
 
 def cache_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "tvm_trt")
+    ours, theirs = os.environ.get("TVM_TRT_CACHE_DIR"), os.environ.get(CACHE_DIR)
+    if ours and theirs and ours != theirs:
+        warn_once(f"{CACHE_DIR} has no effect, as TVM_TRT_CACHE_DIR is set too.")
     # Unlike pathlib's, this does not raise for a user who has no home.
-    return Path(os.path.expanduser(os.environ.get("TVM_TRT_CACHE_DIR") or default))
+    return Path(os.path.expanduser(ours or theirs or default))
 
 
 def size_limit() -> int:
@@ -46,7 +47,7 @@ def size_limit() -> int:
     with suppress(ValueError):
         if 0 <= (limit := float(text) * 1e6) < math.inf:
             return round(limit)
-    _warn_once(f"TVM_TRT_CACHE_LIMIT_MB is {text!r}, not a size. Using {_DEFAULT_LIMIT_MB}.")
+    warn_once(f"TVM_TRT_CACHE_LIMIT_MB is {text!r}, not a size. Using {_DEFAULT_LIMIT_MB}.")
     return _DEFAULT_LIMIT_MB * 10**6
 
 
@@ -67,7 +68,7 @@ def read_entry(name: str) -> bytes | None:
     except OSError:
         return None
     if _checksum(name, content) != checksum:
-        _warn_once(f"The cache entry {folder / name} is damaged and will be rebuilt.")
+        warn_once(f"The cache entry {folder / name} is damaged and will be rebuilt.")
         return None
     with suppress(OSError):
         os.utime(folder / name)
@@ -78,7 +79,7 @@ def write_entry(name: str, content: bytes) -> None:
     folder, limit = cache_folder(), size_limit()
     if _CHECKSUM_SIZE + len(content) > limit:
         if limit:
-            _warn_once(f"{len(content) / 1e6:.1f} MB exceed TVM_TRT_CACHE_LIMIT_MB: not cached.")
+            warn_once(f"{len(content) / 1e6:.1f} MB exceed TVM_TRT_CACHE_LIMIT_MB: not cached.")
         return
     try:
         if _prepare(folder):
@@ -87,7 +88,7 @@ def write_entry(name: str, content: bytes) -> None:
             _remove_idle_locks(folder)
             _evict(folder, limit, spared=name)
     except OSError as error:
-        _warn_once(f"The engine cache in {folder} cannot be written: {error.strerror}")
+        warn_once(f"The engine cache in {folder} cannot be written: {error.strerror}")
 
 
 @contextmanager
@@ -181,7 +182,7 @@ def _is_trusted(path: Path, status: os.stat_result) -> bool:
         problem = "other users can write to it (mend that with chmod go-w)"
     else:
         return True
-    _warn_once(f"The engine cache does not use {path}: {problem}.")
+    warn_once(f"The engine cache does not use {path}: {problem}.")
     return False
 
 
@@ -195,8 +196,3 @@ def _checksum(name: str, content: bytes) -> bytes:
     checksum = hashlib.sha256(name.encode())
     checksum.update(content)
     return checksum.digest()
-
-
-@functools.lru_cache(64)
-def _warn_once(message: str) -> None:
-    _log.warning("%s", message)

@@ -23,16 +23,22 @@ class Plan:
 
 
 def obtain_plan(
-    subgraph: Subgraph, profiles: Iterable[Profile], gpu: str, *, refittable: bool = False
+    subgraph: Subgraph,
+    profiles: Iterable[Profile],
+    gpu: str,
+    *,
+    refittable: bool = False,
+    workspace: int | None = None,
 ) -> Plan:
     """The plan of the first profile that is cached, or else of the first that TensorRT takes."""
-    content = cache.cache_key(subgraph_to_json(subgraph), refittable, __version__, api.VERSION, gpu)
+    settings = refittable, workspace, __version__, api.VERSION, gpu
+    content = cache.cache_key(subgraph_to_json(subgraph), *settings)
     keyed = {cache.cache_key(content, sorted(each.items())): each for each in profiles}
     if plan := _cached(keyed):
         return plan
     # One lock for all candidates, so that those who wait do not try the refused ones again.
     with cache.building(next(iter(keyed))):
-        return _cached(keyed) or _build(subgraph, keyed, refittable)
+        return _cached(keyed) or _build(subgraph, keyed, refittable, workspace)
 
 
 def _cached(keyed: Mapping[str, Profile]) -> Plan | None:
@@ -42,13 +48,15 @@ def _cached(keyed: Mapping[str, Profile]) -> Plan | None:
     return None
 
 
-def _build(subgraph: Subgraph, keyed: Mapping[str, Profile], refittable: bool) -> Plan:
+def _build(
+    subgraph: Subgraph, keyed: Mapping[str, Profile], refittable: bool, workspace: int | None
+) -> Plan:
     refusals = []
     for key, profile in keyed.items():
         _log.info("Building an engine of %d nodes for %s", len(subgraph.nodes), profile)
         try:
             with progress.step("Building a TensorRT engine"):
-                data = build_plan(subgraph, profile, refittable)
+                data = build_plan(subgraph, profile, refittable, workspace)
         except Refused as refusal:
             refusals.append(refusal)
             continue

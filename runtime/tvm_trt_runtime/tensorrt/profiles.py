@@ -46,8 +46,11 @@ def candidates(subgraph: Subgraph, sizes: Sizes, previous: Profile | None) -> It
     widened = {label: _widen(size, (previous or {}).get(label)) for label, size in free.items()}
     doubled = {label: Range(size, size, 2 * size) for label, size in free.items()}
     all_doubled = {label: Range(sizes[label], sizes[label], 2 * sizes[label]) for label in labels}
-    exact = {label: Range(sizes[label], sizes[label], sizes[label]) for label in labels}
-    return _distinct([stated | widened, stated | doubled, all_doubled, exact])
+    return _distinct([stated | widened, stated | doubled, all_doubled, exact(subgraph, sizes)])
+
+
+def exact(subgraph: Subgraph, sizes: Sizes) -> Profile:
+    return {label: Range(*[sizes[label]] * 3) for label in dynamic_labels(subgraph)}
 
 
 def candidates_ahead_of_time(subgraph: Subgraph) -> Iterator[Profile]:

@@ -1,10 +1,12 @@
 """Decides where a partition's plan comes from: the library, or else the cache and the builder."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from .. import tvm_variables
 from ..embedded import EmbeddedEngine, fingerprint
 from ..errors import BuildError
+from ..notices import warn_once
 from ..subgraph import Subgraph
 from . import api, cache, profiles
 from .plans import Plan, obtain_plan
@@ -18,6 +20,9 @@ class Supply:
     embedded: EmbeddedEngine | None = None
     refittable: bool = False
     allow_build: bool = True
+    workspace: int | None = None
+    # Whether each set of dynamic sizes gets an engine of its own.
+    engine_per_size: bool = False
 
     def checked(self, subgraph: Subgraph) -> "Supply":
         """This supply, without an engine that can serve no call of `subgraph` on any GPU."""
@@ -28,7 +33,7 @@ class Supply:
         if record.tensorrt != api.VERSION:
             reason = f"it was built by {record.tensorrt}, and this is {api.VERSION}"
         elif record.subgraph != fingerprint(subgraph):
-            reason = "it was built with other weights"
+            reason = "it was built with other weights, or in another precision"
         elif self.refittable and not record.refittable:
             reason = "it was not built to be refittable"
         elif record.profile.keys() != set(profiles.dynamic_labels(subgraph)):
@@ -48,18 +53,33 @@ class Supply:
                 spans = ", ".join(f"{k!r} from {v.min} to {v.max}" for k, v in profile.items())
                 self.without_engine(f"it was built for {spans}, and the call has {dict(sizes)}")
             else:
+                self._warn_of_unused_variables(profile)
                 # TensorRT reads any buffer, and a copy would double the memory.
                 data: bytes = self.embedded.plan  # type: ignore[assignment]
                 return Plan(cache.cache_key(record.key, gpu), profile, data)
         self._require_permission("the library has no engine that fits")
-        wanted = profiles.candidates(subgraph, sizes, previous)
-        return obtain_plan(subgraph, wanted, gpu, refittable=self.refittable)
+        wanted = (
+            [profiles.exact(subgraph, sizes)]
+            if self.engine_per_size
+            else profiles.candidates(subgraph, sizes, previous)
+        )
+        return obtain_plan(
+            subgraph, wanted, gpu, refittable=self.refittable, workspace=self.workspace
+        )
 
     def without_engine(self, reason: str) -> "Supply":
         """Say why the library's engine is not used, or refuse if there is no other way."""
         self._require_permission(f"an engine in the library does not fit: {reason}")
         _log.warning("An engine in the library does not fit, so another is built: %s.", reason)
-        return Supply(None, self.refittable, self.allow_build)
+        return replace(self, embedded=None)
+
+    def _warn_of_unused_variables(self, profile: Profile) -> None:
+        for name, is_set in (
+            (tvm_variables.WORKSPACE, tvm_variables.count(tvm_variables.WORKSPACE)),
+            (tvm_variables.MULTI_ENGINE, self.engine_per_size and profile),
+        ):
+            if is_set:
+                warn_once(f"{name} has no effect on the engines that a library holds.")
 
     def _require_permission(self, reason: str) -> None:
         if not self.allow_build:
