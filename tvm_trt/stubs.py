@@ -9,6 +9,12 @@ REPORT = "tvm_trt.report"
 # Relay, whose dynamic sizes are nameless, those of each input's dimensions.
 OUTPUT_NAMES = "tvm_trt.output_names"
 DIM_NAMES = "tvm_trt.dim_names"
+# Likewise, for each node by name, a list of what the user's framework calls its op.
+SOURCE_OPS = "tvm_trt.source_ops"
+# Likewise, the names of the weights whose values the importer built into the program.
+READ_WEIGHTS = "tvm_trt.read_weights"
+# Likewise, for each dynamic size that has one, the range that the source holds for.
+SIZE_LIMITS = "tvm_trt.size_limits"
 
 
 def stub_symbol(number: int) -> str:

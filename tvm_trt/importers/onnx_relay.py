@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import onnx
+from onnx import helper
 from tvm import relay
 from tvm.relay.frontend.onnx import _get_convert_map
 
@@ -13,7 +14,9 @@ from tvm_trt_runtime.errors import ModelError
 from tvm_trt_runtime.subgraph import TensorSpec
 
 from ..options import Options, input_bounds
-from ..stubs import DIM_NAMES, OUTPUT_NAMES
+from ..stubs import DIM_NAMES, OUTPUT_NAMES, SOURCE_OPS
+from .onnx_file import tensor_array
+from .onnx_weights import data_weights
 
 
 def import_onnx_to_relay(model: onnx.ModelProto, options: Options) -> tuple[Any, Mapping[str, Any]]:
@@ -29,18 +32,42 @@ def import_onnx_to_relay(model: onnx.ModelProto, options: Options) -> tuple[Any,
         ]
         for spec in inputs
     }
+    # The frontend folds what it freezes, and no refit would reach that.
+    kept = data_weights(graph)
+    params = {
+        each.name: tensor_array(each, None) for each in graph.initializer if each.name in kept
+    }
+    copy = _with_inputs_for(model, kept)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            mod, params = relay.frontend.from_onnx(model, shapes, freeze_params=True)
+            mod, _ = relay.frontend.from_onnx(copy, shapes, freeze_params=True)
     except Exception as error:  # The frontend's errors share no base class.
         raise ModelError(f"Relay's ONNX frontend cannot import the model: {error}") from error
     names = {
         OUTPUT_NAMES: json.dumps([value.name for value in graph.output]),
         DIM_NAMES: json.dumps({spec.name: spec.shape for spec in inputs}),
+        # The frontend has named the nameless nodes of the copy.
+        SOURCE_OPS: json.dumps({node.name: [node.op_type] for node in copy.graph.node}),
     }
     mod["main"] = mod["main"].with_attr(names)
     return mod, params
+
+
+def _with_inputs_for(model: onnx.ModelProto, names: set[str]) -> onnx.ModelProto:
+    """A copy in which these initializers are inputs."""
+    graph = model.graph
+    inputs = [info for info in graph.input if info.name not in names] + [
+        helper.make_tensor_value_info(each.name, each.data_type, each.dims)
+        for each in graph.initializer
+        if each.name in names
+    ]
+    frozen = [each for each in graph.initializer if each.name not in names]
+    return helper.make_model(
+        helper.make_graph(graph.node, graph.name, inputs, graph.output, frozen),
+        opset_imports=model.opset_import,
+        ir_version=model.ir_version,
+    )
 
 
 def _require_known_ops(model: onnx.ModelProto) -> None:

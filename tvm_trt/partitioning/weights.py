@@ -17,6 +17,7 @@ def describe_weights(
     steps: Iterable[Step],
     subgraphs: Sequence[Subgraph],
     held_by_tvm: Collection[str],
+    read_by_importer: Collection[str] = (),
 ) -> dict[str, WeightSpec]:
     """`originals` are the weights as the front end read them, once or several times each."""
     read = _by_name(originals)
@@ -26,6 +27,8 @@ def describe_weights(
     specs = {}
     for name, (first, *others) in read.items():
         reason = USED_BY_TVM if name in held_by_tvm else _refusal(first, others, stored[name])
+        if reason is None and name in read_by_importer:
+            reason = "it was read at compile time, by the importer"
         if reason is None and first.data.size == 1 and uses[name] > 1:
             # The fusion of a layer norm takes in its epsilon and exponent, whatever their rank.
             reason = "it is one number with several uses, of which some may be compiled in"

@@ -11,11 +11,11 @@ import tvm_ffi
 from tvm import relax
 
 from tvm_trt_runtime.errors import ModelError, OptionsError
-from tvm_trt_runtime.subgraph import TensorSpec
+from tvm_trt_runtime.subgraph import Bounds, TensorSpec
 
 from ..options import Options, input_bounds
 from ..partitioning import Interface
-from ..stubs import OUTPUT_NAMES
+from ..stubs import OUTPUT_NAMES, READ_WEIGHTS, SIZE_LIMITS
 from .expressions import source_name
 
 
@@ -94,11 +94,22 @@ def read_interface(mod: Any, options: Options) -> Interface:
         return Interface("relax", (), (), {})
     inputs = tuple(_spec(param.name, param.ty) for param in main.params)
     kinds = _flatten(main.ret_ty)
-    names = json.loads(str(main.attrs[OUTPUT_NAMES])) if OUTPUT_NAMES in main.attrs else None
-    names = names or [f"output{index}" for index in range(len(kinds))]
+    names = _json_attribute(main, OUTPUT_NAMES) or [f"output{index}" for index in range(len(kinds))]
     outputs = tuple(_spec(name, kind) for name, kind in zip(names, kinds, strict=True))
-    bounds = input_bounds(options, inputs)
-    return Interface("relax", inputs, outputs, bounds, returned_weights=_returned_weights(mod))
+    limits = _json_attribute(main, SIZE_LIMITS) or {}
+    return Interface(
+        "relax",
+        inputs,
+        outputs,
+        input_bounds(options, inputs),
+        returned_weights=_returned_weights(mod),
+        read_weights=frozenset(_json_attribute(main, READ_WEIGHTS) or ()),
+        limits={label: Bounds(*sizes) for label, sizes in limits.items()},
+    )
+
+
+def _json_attribute(function: Any, key: str) -> Any:
+    return json.loads(str(function.attrs[key])) if key in function.attrs else None
 
 
 def _returned_weights(mod: Any) -> frozenset[str]:

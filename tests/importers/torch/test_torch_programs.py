@@ -15,7 +15,7 @@ import tvm_trt
 from tests.support.torch_cases import Function, check, export, tensor
 from tvm_trt.importers.torch_relax import import_exported_program
 from tvm_trt.relax.interface import read_interface
-from tvm_trt_runtime.errors import ModelError, OptionsError
+from tvm_trt_runtime.errors import InputError, ModelError, OptionsError
 from tvm_trt_runtime.library import Library
 
 
@@ -82,7 +82,7 @@ def test_sizes_stay_in_their_exported_range(scorer, tmp_path):
         return model.run({"tokens": ones, "mask": ones[..., 0]})
 
     assert run(8)["scores"].shape == (8, 3, 2)
-    with pytest.raises(tvm_trt.TvmTrtError, match="batch"):
+    with pytest.raises(InputError, match=r"'tokens' has size 9 on axis 0 \(batch\).* 0 to 8"):
         run(9)
 
 
@@ -205,3 +205,10 @@ def test_a_model_in_training_mode_is_refused():
     module = Function(lambda x, norm: norm(x), nn.BatchNorm1d(4)).train()
     with pytest.raises(ModelError, match=r"layers.0.running_mean.*eval\(\)"):
         interface(export(module, [tensor(2, 4)]))
+
+
+def test_nodes_can_be_kept_in_tvm_by_their_aten_op(scorer):
+    options = tvm_trt.Options(keep_in_tvm=["op:aten.linear"])
+    fallbacks = tvm_trt.compile(scorer, options, "llvm").report.to_dict()["fallbacks"]
+    kept = {name for each in fallbacks if "keep_in_tvm" in each["reason"] for name in each["nodes"]}
+    assert kept == {"head/linear"}

@@ -124,9 +124,9 @@ def biased(x):
     return op.add(nn.conv2d(x, weight(6, 4, 3, 3)), weight(6, 1, 1))
 
 
-def normalized(x):
+def normalized(x, axis=1):
     statistics = [const(random(6, low=0.5, high=2, seed=seed)) for seed in range(4)]
-    return nn.batch_norm(x, *statistics, axis=1, training=False)[0]
+    return nn.batch_norm(x, *statistics, axis=axis, training=False)[0]
 
 
 def shared_result(x):
@@ -134,7 +134,21 @@ def shared_result(x):
     return [normalized(convolved), op.add(convolved, weight(6, 1, 1))]
 
 
+def other_layouts(x):
+    """Every result has 6 channels, and the first also a width of 6."""
+    last = {"data_layout": "NHWC", "kernel_layout": "HWIO"}
+    line = op.sum(x, 2)
+    return [
+        op.add(nn.conv2d(x, weight(2, 2, 6, 6), **last), weight(6, 1)),
+        normalized(op.add(nn.conv2d(x, weight(2, 2, 6, 6), **last), weight(6)), 3),
+        normalized(op.add(nn.conv1d(line, weight(6, 2, 3), groups=2), weight(6, 1))),
+        normalized(nn.conv1d(line, weight(2, 6, 6), data_layout="NWC", kernel_layout="WIO"), 2),
+        op.add(nn.conv1d_transpose(line, weight(4, 6, 2), 2), weight(6, 1)),
+    ]
+
+
 CHAINS = {
+    "layouts": (other_layouts, {"conv_bias_activation": 3, "conv_batch_norm": 3}),
     "bias": (lambda x: nn.relu(biased(x)), {"conv_bias_activation": 1}),
     "norms": (
         lambda x: [
@@ -151,5 +165,6 @@ CHAINS = {
 @pytest.mark.parametrize("name", CHAINS)
 def test_composites(name, executor):
     build, composites = CHAINS[name]
-    (partition,) = check(Case(name, build, [IMAGE]), executor).partitions
+    image = Dynamic(("n", 4, 7, 6), IMAGE) if name == "layouts" else IMAGE
+    (partition,) = check(Case(name, build, [image]), executor).partitions
     assert partition.composites == composites

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from tvm.relax import op
 
 from tests.support.cases import Case, Dynamic, over
@@ -217,3 +218,18 @@ CASES = [
 @over(CASES)
 def test_movement(case, executor):
     check(case, executor)
+
+
+@pytest.mark.parametrize("rows", [6, "n"])
+def test_a_slice_that_ends_before_it_begins_is_empty(rows, executor):
+    spans = [(4, 2, 1), (2, 4, -1), (4, -3, 2)]
+
+    def build(x):
+        parts = [op.strided_slice(x, [0], [a], [b], [step]) for a, b, step in spans]
+        return op.exp(op.concat([*parts, x]))
+
+    def expected(x):
+        return np.exp(np.concatenate([*(x[slice(*each)] for each in spans), x]))
+
+    arrays = [random(count, 3) for count in ([6] if rows == 6 else [6, 12, 1])]
+    check(Case("empty", build, [Dynamic((rows, 3), *arrays)], expected=expected), executor)

@@ -109,13 +109,22 @@ def with_norm(x):
     return nn.relu(nn.batch_norm(biased(x), *vectors)[0])
 
 
+def other_layouts(x):
+    vectors = [const(random(6, low=0.5, high=2, seed=seed)) for seed in range(4)]
+    image = relay.transpose(x, [0, 2, 3, 1])
+    last = nn.conv2d(image, weight(2, 2, 4, 6), data_layout="NHWC", kernel_layout="HWIO")
+    line = nn.bias_add(nn.conv1d(relay.sum(x, 2), weight(6, 4, 3)), weight(6))
+    return [nn.batch_norm(nn.bias_add(last, weight(6), 3), *vectors, axis=3)[0], line]
+
+
 @pytest.mark.parametrize(
     ("build", "composites"),
     [
         (lambda x: relay.clip(biased(x), 0, 6), {"conv_bias_activation": 1}),
         (with_norm, {"conv_bias_activation": 1, "conv_batch_norm": 1}),
+        (other_layouts, {"conv_bias_activation": 2, "conv_batch_norm": 1}),
     ],
-    ids=["bias", "norm"],
+    ids=["bias", "norm", "layouts"],
 )
 def test_composites(build, composites, executor):
     report = check(Case("chain", build, [IMAGE]), executor)

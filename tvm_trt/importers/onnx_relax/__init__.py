@@ -14,7 +14,7 @@ from tvm_trt_runtime.subgraph import TensorSpec
 from ...lowering import Dim, Unsupported
 from ...lowering.sizes import Shape
 from ...options import Options, input_bounds
-from ...stubs import OUTPUT_NAMES
+from ...stubs import OUTPUT_NAMES, READ_WEIGHTS, SOURCE_OPS
 from ..naming import name_calls
 from .graph import Graph, Tensor, dtype_name
 from .node import all_nodes, explained
@@ -50,9 +50,13 @@ def import_onnx(model: onnx.ModelProto, options: Options, folder: Path | None) -
     with explained("the model"):
         graph.builder.begin_scope(params)
         main = relax.Function(params, without_unused(graph.body(outputs, is_straight)))
-    names = json.dumps([info.name for info in model.graph.output])
     mod = graph.builder.get()
-    attrs = {"global_symbol": "main", OUTPUT_NAMES: names}
+    attrs = {
+        "global_symbol": "main",
+        OUTPUT_NAMES: json.dumps([info.name for info in model.graph.output]),
+        SOURCE_OPS: json.dumps(walker.source_ops),
+        READ_WEIGHTS: json.dumps(sorted(graph.read_weights)),
+    }
     main = name_calls(main, graph.names).with_attrs(attrs)
     return tvm.IRModule({**dict(mod.functions_items()), "main": main})
 

@@ -47,6 +47,8 @@ class Graph:
         # The node that is being converted, and the node that each variable came from.
         self.node_name = ""
         self.names: dict[Any, str] = {}
+        # The weights whose values decided a size, an attribute or the form of the graph.
+        self.read_weights: set[str] = set()
 
     def parameter(self, name: str, shape: Sequence[Dim], dtype: str) -> Tensor:
         return Tensor(self, dtype, tuple(shape), relax.Var(name, self._type(shape, dtype)))
@@ -96,8 +98,8 @@ class Graph:
             return Tensor(self, dtype, array.shape, array=array, name=name)
         expr = _constant(array, name)
         known = array if array.size <= _MOST_NUMBERS else None
-        is_weight = name is not None and ("float" in dtype or array.itemsize == 1)
-        return Tensor(self, dtype, array.shape, expr, known, is_weight, name)
+        weights = [name] if name and ("float" in dtype or array.itemsize == 1) else []
+        return Tensor(self, dtype, array.shape, expr, known, frozenset(weights), name)
 
     def call(
         self,
@@ -112,11 +114,11 @@ class Graph:
             array, dtype = self._fold(op.__name__, args, attrs, operands, result_shape)
         except NotFoldable:
             return self.emit(op(*self.express(args), **attrs), result_shape)
-        is_weight = any(operand.is_weight for operand in operands)
+        weights = frozenset(name for operand in operands for name in operand.weights)
         # The ops on a weight stay in the graph, so that the weight keeps its name.
-        is_emitted = is_weight or (array.dtype == object and "float" in dtype)
+        is_emitted = weights or (array.dtype == object and "float" in dtype)
         expr = self.emit(op(*self.express(args), **attrs)).expr if is_emitted else None
-        return Tensor(self, dtype, array.shape, expr, array, is_weight)
+        return Tensor(self, dtype, array.shape, expr, array, weights)
 
     def elementwise(self, op: Callable[..., Any], *operands: Tensor) -> Tensor:
         shapes = [operand.shape for operand in operands]
@@ -180,6 +182,7 @@ class Graph:
     def dims(self, tensor: Tensor) -> Shape:
         """The elements of an integer tensor as sizes. If they are data, none may be negative."""
         if tensor.array is not None:
+            self.read_weights |= tensor.weights
             return tuple(map(_plain, tensor.array.flat))
         if not isinstance(count := tensor.size, int):
             raise Unsupported("the length of a shape is known only at run time")

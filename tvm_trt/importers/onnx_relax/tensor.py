@@ -40,8 +40,8 @@ class Tensor:
     _expr: Any = None
     # The value, if it is small and follows from constants and sizes alone.
     array: np.ndarray | None = None
-    # It derives from an initializer that a user may want to refit.
-    is_weight: bool = False
+    # The weights that `array` derives from, which a user may want to refit.
+    weights: frozenset[str] = frozenset()
     name: str | None = None
 
     __add__, __radd__ = _binary(op.add), _binary(op.add, reflected=True)
@@ -93,6 +93,7 @@ class Tensor:
             return []
         if self.array is None or self.holds_sizes:
             raise Unsupported(f"{what} must be constant, but is known only at run time")
+        self.graph.read_weights |= self.weights
         return list(self.array.ravel().tolist())
 
     def axis(self, axis: int, added: int = 0) -> int:

@@ -39,6 +39,8 @@ class Walker:
         self._model, self._graph, self._folder = model, graph, folder
         self._opsets = _opsets(model.opset_import)
         self._functions = {_key(each, each.name): each for each in model.functions}
+        # The op of each node that was converted, by the name that its calls have.
+        self.source_ops: dict[str, list[str]] = {}
 
     def check_ops(self) -> None:
         """Raise one error for all the ops that cannot be imported."""
@@ -80,6 +82,8 @@ class Walker:
             where = f"the {node.op_type} in node" if scope.caller else f"the {node.op_type} node"
             with explained(f"{where} {name!r}"):
                 self._graph.node_name = name
+                if not scope.caller:
+                    self.source_ops[name] = [node.op_type]
                 results = self._convert(node, name, scope)
                 for index, output in enumerate(node.output):
                     if output and index >= len(results):

@@ -90,13 +90,23 @@ def used_results(node: Any) -> set[int]:
     return {user.args[1] for user in node.users if user.target is operator.getitem and user.users}
 
 
-def node_name(node: Any, originals: dict[str, Any]) -> str:
-    """The path of the module, and the name that the node had in the user's program."""
-    sources, name = list(node.meta.get("from_node") or ()), node.name
+def original_of(node: Any, originals: dict[str, Any]) -> Any:
+    """The node of the user's program that was decomposed into this one, or else this one."""
+    sources = list(node.meta.get("from_node") or ())
     for source in sources:
         if source.name in originals and source.target == str(originals[source.name].target):
-            name = source.name
-            break
+            return originals[source.name]
         sources += source.from_node
+    return node
+
+
+def source_ops(node: Any) -> list[str]:
+    """As in "aten.add.Tensor" and "aten.add"."""
+    is_op = isinstance(node.target, torch._ops.OpOverload)
+    return [str(node.target), str(node.target.overloadpacket)] if is_op else []
+
+
+def node_name(node: Any, original: Any) -> str:
+    """The path of the module, and the name that the node had in the user's program."""
     path = next(reversed((node.meta.get("nn_module_stack") or {}).values()), ("",))[0]
-    return f"{path}/{name}" if path else str(name)
+    return f"{path}/{original.name}" if path else str(original.name)

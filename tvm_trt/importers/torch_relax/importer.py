@@ -15,7 +15,7 @@ from tvm.relax.frontend.torch.exported_program_translator import ExportedProgram
 from tvm_trt_runtime.errors import ModelError, TvmTrtError
 
 from ...options import Options
-from ...stubs import OUTPUT_NAMES
+from ...stubs import OUTPUT_NAMES, SIZE_LIMITS, SOURCE_OPS
 from ..naming import name_calls
 from . import graph as fx
 from . import signature
@@ -41,6 +41,7 @@ class Importer(ExportedProgramImporter):
         self._original_nodes = {node.name: node for node in program.graph.nodes}
         self._symbols = Symbols()
         self._names: dict[Any, str] = {}
+        self._source_ops: dict[str, list[str]] = {}
         # The names of the nodes that cannot be imported, by op and reason.
         self._failures: dict[tuple[str, str], list[str]] = defaultdict(list)
 
@@ -61,11 +62,13 @@ class Importer(ExportedProgramImporter):
                 )
         params = list(inputs.values())
         is_pure = not self._has_assert_async(program.graph_module)
-        attrs = {OUTPUT_NAMES: json.dumps(list(outputs))}
-        checks = list(signature.range_checks(self._original, self._symbols, params, options))
+        ranges = list(signature.open_ranges(self._original, self._symbols, params, options))
+        limits = {each.size.name: each.limits for each in ranges if each.is_named}
+        attrs = {OUTPUT_NAMES: json.dumps(list(outputs)), SIZE_LIMITS: json.dumps(limits)}
         with builder.function("main", params, attrs, pure=is_pure):
-            for size, formula in checks:
-                self._require(size, formula)
+            # `Model.run` checks the limits first, but TVM's own calls do not know of them.
+            for each in ranges:
+                self._require(each.size, each.clamped())
             # Relax allows neither effects nor branches in a dataflow block.
             is_dataflow = is_pure and not self._has_cond_op(nodes)
             with builder.dataflow() if is_dataflow else contextlib.nullcontext():
@@ -73,7 +76,8 @@ class Importer(ExportedProgramImporter):
                 result = builder.emit_output(result) if is_dataflow else result
             builder.emit_func_output(result)
         self._raise_failures()
-        return tvm.IRModule({"main": name_calls(builder.get()["main"], self._names)})
+        main = name_calls(builder.get()["main"], self._names)
+        return tvm.IRModule({"main": main.with_attr(SOURCE_OPS, json.dumps(self._source_ops))})
 
     def _require(self, size: Any, formula: Any) -> None:
         """Check at run time that the two are equal. TVM compiles a formula only in the pattern."""
@@ -98,7 +102,9 @@ class Importer(ExportedProgramImporter):
         return at.tensor(result, str(result.ty.dtype))
 
     def _convert_or_record(self, node: Any) -> None:
-        name = fx.node_name(node, self._original_nodes)
+        original = fx.original_of(node, self._original_nodes)
+        name = fx.node_name(node, original)
+        self._source_ops[name] = fx.source_ops(original)
         try:
             self.env[node] = result = self._convert_node(node)
             for each in result if isinstance(result, list) else [result]:

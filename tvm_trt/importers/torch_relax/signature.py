@@ -13,6 +13,7 @@ from tvm.ir import prim
 
 from tvm_trt_runtime.errors import ModelError, OptionsError
 
+from ...lowering.slicing import FAR
 from ...options import Options
 from ...relax.interface import named_constant, read_interface
 from .site import dtype_name
@@ -59,13 +60,38 @@ def _dim_name(size: Any) -> str | None:
     return None
 
 
-def range_checks(
-    program: Any, symbols: Symbols, inputs: Sequence[Any], options: Options
-) -> Iterator[tuple[Any, Any]]:
-    """Outside the ranges that it was exported for, the graph may not be the model.
+@dataclasses.dataclass(frozen=True)
+class Range:
+    """Outside the range that a size was exported for, the graph may not be the model."""
 
-    Gives each size that the options leave unbounded, with that size clamped to its range.
-    """
+    size: Any
+    low: int
+    high: int | None
+    example: int
+
+    @property
+    def is_named(self) -> bool:
+        return isinstance(self.size, tvm.ir.Var)
+
+    @property
+    def limits(self) -> tuple[int, int, int]:
+        return self.low, self.example, FAR if self.high is None else self.high
+
+    def clamped(self) -> Any:
+        clamped = prim.Max(self.size, as_prim(self.low))
+        return clamped if self.high is None else prim.Min(clamped, as_prim(self.high))
+
+
+def open_ranges(
+    program: Any, symbols: Symbols, inputs: Sequence[Any], options: Options
+) -> Iterator[Range]:
+    """The ranges of the sizes that `options` leave unbounded. Bounds must lie inside theirs."""
+    examples = {
+        size.node.expr: size.node.hint
+        for node in program.graph.find_nodes(op="placeholder")
+        for size in getattr(node.meta.get("val"), "shape", ())
+        if isinstance(size, torch.SymInt)
+    }
     inputs_only = tvm.IRModule({"main": relax.Function(inputs, relax.Tuple([]))})
     bounds = read_interface(inputs_only, options).bounds
     for symbol, limits in program.range_constraints.items():
@@ -83,8 +109,7 @@ def range_checks(
                 f"the program was exported for {exported}"
             )
         if not given and (low or high is not None):
-            clamped = prim.Max(size, as_prim(low))
-            yield size, clamped if high is None else prim.Min(clamped, as_prim(high))
+            yield Range(size, low, high, int(examples.get(symbol) or low))
 
 
 def read_weight(program: Any, spec: Any) -> Any:

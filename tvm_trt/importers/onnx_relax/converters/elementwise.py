@@ -46,7 +46,8 @@ def unary(node: Node) -> Tensor:
     return node.input(0).apply(_UNARY[node.op])
 
 
-@converter(*_BROADCASTING)
+# softmax.py has the converter of Sub, which starts with this one.
+@converter(*_BROADCASTING.keys() - {"Sub"})
 def broadcasting(node: Node) -> Tensor:
     if "axis" in node.attrs:
         raise Unsupported("broadcasting along an axis, from before opset 7, is not supported")

@@ -10,7 +10,7 @@ from tvm.relax import op
 from ....lowering import Unsupported
 from ..graph import Tensor
 from ..node import Node, converter
-from .elementwise import log1p, widened
+from .elementwise import widened
 
 
 def _empty_result(function: Any, data: Tensor) -> float:
@@ -90,29 +90,3 @@ def top_k(node: Node) -> tuple[Tensor, ...]:
         return tuple(node.graph.emit_all(call))
     indices = data.apply(op.argsort, axis, largest, "int64").slice(axis, 0, count)
     return data.apply(op.gather_elements, indices, axis), indices
-
-
-@converter("Softmax", "LogSoftmax", "Hardmax")
-def softmax(node: Node) -> Tensor:
-    data = rows = node.input(0)
-    axis = data.axis(node.attrs["axis"])
-    if node.opset < 13:
-        # TVM flattens the leading axes too, which hides attention from TensorRT's fusion.
-        rows = data.reshape([*data.shape[:axis], math.prod(data.shape[axis:])])
-    if node.op == "Hardmax":
-        places = node.graph.arange(rows.shape[axis]).along(axis, rows.rank)
-        result = rows.apply(op.argmax, axis, True).equals(places).cast(data.dtype)
-    elif node.op == "LogSoftmax":
-        result = _log_softmax(widened(rows), axis).cast(data.dtype)
-    else:
-        result = rows.apply(op.nn.softmax, axis)
-    return result.reshape(data.shape)
-
-
-def _log_softmax(data: Tensor, axis: int) -> Tensor:
-    """Relax's op adds the rest to the peak's 1, which rounds a near-certain class's result to 0."""
-    shifted = data - reduce(op.max, data, [axis])
-    is_peak = shifted >= 0
-    ties = reduce(op.sum, is_peak.cast(data.dtype), [axis]) - 1
-    rest = reduce(op.sum, data.like(0).where(is_peak, shifted.apply(op.exp)), [axis])
-    return shifted - log1p(rest + ties)
