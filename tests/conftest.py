@@ -3,6 +3,8 @@ import os
 import pytest
 
 from tests.support.machine import FRONTEND, HAS_GPU
+from tvm_trt_runtime import notices, tvm_variables
+from tvm_trt.frontends import frontend
 
 pytest.register_assert_rewrite("tests.support.checks")
 
@@ -24,4 +26,17 @@ def executor(request):
 @pytest.fixture(scope="session", autouse=True)
 def private_environment(tmp_path_factory):
     os.environ["TVM_TRT_CACHE_DIR"] = str(tmp_path_factory.mktemp("engine-cache"))
-    os.environ.pop("TVM_TRT_EXECUTOR", None)
+    for name in ("TVM_TRT_EXECUTOR", tvm_variables.CACHE_DIR, *tvm_variables.SHAPING):
+        os.environ.pop(name, None)
+
+
+@pytest.fixture(autouse=True)
+def no_warning_given_yet():
+    notices.warn_once.cache_clear()
+
+
+@pytest.fixture
+def private_rules(monkeypatch):
+    """The rules that the test registers end with it."""
+    table = frontend("rules").RULES
+    monkeypatch.setattr(table, "rules", dict(table.rules))

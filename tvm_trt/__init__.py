@@ -5,16 +5,22 @@ from tvm_trt_runtime import Model, TvmTrtError, __version__, build_engines, load
 from .building import CompiledModel
 from .compiler import compile
 from .frontends import partition_for_tensorrt, partition_report
+from .lowering import Call, GraphBuilder, Unsupported, Value
 from .options import Options
 from .report import Report
+from .user_rules import rule
 from .verification import Verification, verify
 
 __all__ = [
+    "Call",
     "CompiledModel",
+    "GraphBuilder",
     "Model",
     "Options",
     "Report",
     "TvmTrtError",
+    "Unsupported",
+    "Value",
     "Verification",
     "__version__",
     "build_engines",
@@ -22,5 +28,6 @@ __all__ = [
     "load",
     "partition_for_tensorrt",
     "partition_report",
+    "rule",
     "verify",
 ]

@@ -120,6 +120,12 @@ class Options:
                 )
 
 
+def in_float32(options: Options) -> Options:
+    """Options that give the same partitions, and change no precision."""
+    placing = ("dims", "shapes", "keep_in_tvm", "min_partition_ops", "require_products")
+    return Options(**{name: getattr(options, name) for name in placing})
+
+
 def repeatable(name: str, samples: Samples | None) -> Samples | None:
     """`samples` in a form that can be read more than once, which a generator cannot."""
     if samples is None or isinstance(samples, str | os.PathLike | Mapping):

@@ -75,7 +75,10 @@ def test_a_random_graph_with_random_fallbacks(seed, executor, monkeypatch, tmp_p
         monkeypatch.setitem(ir.RULES.rules, name, Rule(sometimes(rule.lower), rule.limits))
     case = random_case(seed)
     mod = ir.module(case)
-    compiled = tvm_trt.compile(mod, target=target_for(executor))
+    options = tvm_trt.Options(min_partition_ops=(1, 1, 4)[seed % 3])
+    compiled = tvm_trt.compile(mod, options, target_for(executor))
+    for partition in compiled.report.partitions:
+        assert sum(partition.ops.values()) >= options.min_partition_ops
     marked = [each for each in compiled.report.fallbacks if each.reason == "marked by the test"]
     assert sum(each.count for each in marked) == len(refused)
     compiled.export(tmp_path / "model.so")

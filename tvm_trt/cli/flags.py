@@ -2,10 +2,12 @@
 
 import argparse
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ..options import CALIBRATIONS, PRECISIONS, QUANTIZATIONS, Options
+from ..user_rules import load_rules
 
 
 def add_option_flags(parser: argparse.ArgumentParser) -> None:
@@ -62,6 +64,14 @@ def _add_partitioning_flags(parser: argparse.ArgumentParser) -> None:
         help="fail, and give every reason, if any op stays in TVM",
     )
     add(
+        "--rules",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE.py",
+        help="run this Python file, which adds or replaces rules with tvm_trt.rule",
+    )
+    add(
         "--prove-partitions",
         action="store_true",
         help="build every partition now, and leave to TVM what TensorRT refuses",
@@ -93,6 +103,9 @@ def _add_precision_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def options_from(arguments: argparse.Namespace) -> Options:
+    """This also registers the rules that `--rules` names."""
+    for path in arguments.rules:
+        load_rules(path)
     return Options(
         precision=arguments.precision,
         dims=dict(arguments.dim),
@@ -113,8 +126,8 @@ def options_from(arguments: argparse.Namespace) -> Options:
     )
 
 
-def flags_for(options: Options) -> str:
-    """The flags that give these options, quoted for a shell."""
+def flags_for(options: Options, rules: Sequence[Path] = ()) -> str:
+    """The flags that give these options and files of rules, quoted for a shell."""
     flags = ["--precision", options.precision]
     for name, sizes in options.dims.items():
         flags += _flag("--dim", f"{name}={_joined(sizes, ':')}")
@@ -129,6 +142,7 @@ def flags_for(options: Options) -> str:
     flags += ["--require-full-offload"] * options.require_full_offload
     if options.workspace_bytes is not None:
         flags += ["--workspace-bytes", str(options.workspace_bytes)]
+    flags += [word for path in rules for word in _flag("--rules", str(path))]
     flags += ["--prove-partitions"] * options.prove_partitions
     flags += ["--no-keep-io-types"] * (not options.keep_io_types)
     flags += ["--no-fp32-accumulation"] * (not options.fp32_accumulation)

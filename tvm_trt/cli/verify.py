@@ -33,5 +33,5 @@ def execute(arguments: argparse.Namespace) -> int:
     )
     print(result)
     if result.fixed:
-        print(printable(f"Compile with: {flags_for(result.fixed)}"))
+        print(printable(f"Compile with: {flags_for(result.fixed, arguments.rules)}"))
     return 0 if result.passed or result.fixed else 1

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .builder import GraphBuilder
+from .builder import GraphBuilder, check_representable
 from .constants import known_array
 from .sizes import Dim, Shape, Size
 from .values import Unsupported, Value
@@ -19,6 +19,20 @@ class ResultType(NamedTuple):
 
     dtype: str | None
     shape: tuple[Dim | None, ...] | None
+
+    def check(self, value: Value) -> None:
+        """Raise `Unsupported` unless `value` can be this result."""
+        check_representable(value)
+        shape = value.shape if self.shape is None else self.shape
+        fits = len(shape) == value.rank and all(
+            ours == theirs
+            for ours, theirs in zip(value.shape, shape, strict=True)
+            if isinstance(ours, int) and isinstance(theirs, int)
+        )
+        if not fits or self.dtype not in (None, value.dtype):
+            raise Unsupported(
+                f"TensorRT would give {value} where TVM declares {self.dtype}{list(shape)}"
+            )
 
 
 @dataclass(eq=False)

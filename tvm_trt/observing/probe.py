@@ -15,7 +15,7 @@ from tvm_trt_runtime.subgraph import Bundle, Node, Subgraph
 
 from ..building import CompiledModel, build
 from ..frontends import frontend
-from ..options import Options
+from ..options import Options, in_float32
 from ..passes.dataflow import Dataflow
 from ..passes.quantize import dense_weight
 from ..passes.statistics import Statistics
@@ -46,8 +46,7 @@ class Probe:
 
     def __init__(self, mod: Any, params: Mapping[str, Any] | None, options: Options) -> None:
         self._retyped = None if options.keep_io_types else options.low_dtype
-        plain = Options(dims=options.dims, shapes=options.shapes)
-        partitioned = frontend().partition_module(mod, params, plain, "cpu")
+        partitioned = frontend().partition_module(mod, params, in_float32(options), "cpu")
         self._model, self.bundle = loaded(build(partitioned, host_target()), "reference")
 
     def read(self, samples: Any) -> list[Arrays]:

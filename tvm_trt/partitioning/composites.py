@@ -47,7 +47,8 @@ def _relower(chain: Sequence[Step], composite: Composite) -> bool:
     except Unsupported:
         return False
     # Later calls already point at the old result, so its producer changes in place.
-    old, new = fused[-1].results[0].producer, replacement.producer
-    assert old and graph.producers == [new] and new
+    old, (*inner, new) = fused[-1].results[0].producer, graph.producers
+    assert old and new is replacement.producer
+    fused[-1].producers = [*inner, *fused[-1].producers]
     old.op, old.inputs, old.sources = new.op, new.inputs, new.sources
     return True

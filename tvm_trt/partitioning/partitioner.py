@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Literal, TypeVar
 
 from tvm_trt_runtime import __version__, progress
+from tvm_trt_runtime.errors import OptionsError
 from tvm_trt_runtime.subgraph import Bounds, Bundle, Manifest, TensorSpec, Weight
 
 from ..lowering import Call, RuleSet, Value
@@ -14,9 +15,11 @@ from ..lowering.extract import Carrier
 from ..options import Options
 from ..report import summarize
 from ..report.precision import Precision
+from ..report.wiring import Wiring
 from .composites import apply_composites
 from .precision import apply_passes
-from .regions import Region, schedule
+from .regions import Region, count_regions, schedule
+from .selection import Selection
 from .steps import Step, lower
 from .weights import describe_weights
 
@@ -34,12 +37,18 @@ class Interface:
     device: Literal["cpu", "cuda"] | None = None
     # The names of weights that are results as they are, and so stay with TVM.
     returned_weights: frozenset[str] = frozenset()
+    # The names of weights whose values an importer built into the program.
+    read_weights: frozenset[str] = frozenset()
+    # The ranges outside which the source is not the model, of sizes that have no bounds.
+    limits: dict[str, Bounds] = dataclasses.field(default_factory=dict)
 
 
 class Partitioner:
     """One walk of a front end over a module."""
 
-    def __init__(self, rules: RuleSet, options: Options, refused: dict[int, str]) -> None:
+    def __init__(
+        self, rules: RuleSet, options: Options, kept: Selection, refused: dict[int, str]
+    ) -> None:
         self.options = options
         self.steps: list[Step] = []
         self.regions: list[Region] = []
@@ -48,15 +57,18 @@ class Partitioner:
         # The user's weights as they were read, and the names of those that TVM's part holds.
         self.weights: list[Weight | None] = []
         self.held_by_tvm: set[str] = set()
+        self.wiring = Wiring()
+        self._runs: list[tuple[Sequence[Step], Collection[Value]]] = []
         self._order: list[Step | Region] = []
         self._precisions: dict[Region, Precision] = {}
         self._rules = rules
+        self._kept = kept
         self._refused = refused
 
     def lower(self, step: Step, call: Call) -> None:
         """Give `step` its results, or else the reason why it stays in TVM."""
         self.lowered[step] = len(self.lowered)
-        step.reason = self._refused.get(self.lowered[step])
+        step.reason = self._kept.reason(step) or self._refused.get(self.lowered[step])
         if step.reason is None:
             lower(step, call, self._rules)
 
@@ -66,7 +78,8 @@ class Partitioner:
         """Schedule one straight run of steps. See `regions.schedule`."""
         results = set(results)
         apply_composites(steps, results, self._rules.composites)
-        order = schedule(steps, results, carrier)
+        order = schedule(steps, results, carrier, self.options)
+        self._runs.append((steps, results))
         self.steps += steps
         self._order += order
         for item in order:
@@ -75,6 +88,11 @@ class Partitioner:
                 self.regions.append(item)
         return order
 
+    def count_if_offloaded(self, steps: Collection[Step]) -> int:
+        """How many partitions the module would have if these steps of TVM's were offloaded."""
+        steps = set(steps)
+        return sum(count_regions(*run, self.options, steps) for run in self._runs)
+
     def apply_passes(self) -> None:
         """Call this once, after the last `schedule`."""
         self._precisions = apply_passes(self._order, self.options)
@@ -82,35 +100,49 @@ class Partitioner:
     def bundle(self, interface: Interface) -> Bundle:
         subgraphs = tuple(region.subgraph for region in self.regions)
         held_by_tvm = self.held_by_tvm | interface.returned_weights
+        report = summarize(self.steps, self._precisions, interface.inputs, self.count_if_offloaded)
         manifest = Manifest(
             producer=f"tvm_trt {__version__}",
             frontend=interface.frontend,
             inputs=interface.inputs,
             outputs=interface.outputs,
-            bounds=interface.bounds,
+            bounds=interface.limits | interface.bounds,
             options=self.options.to_dict(),
-            report=summarize(self.steps, self._precisions).to_dict(),
+            report=report.to_dict(),
             device=interface.device,
             weights=describe_weights(
-                filter(None, self.weights), self.steps, subgraphs, held_by_tvm
+                filter(None, self.weights),
+                self.steps,
+                subgraphs,
+                held_by_tvm,
+                interface.read_weights,
             ),
             stripped=self.options.strip_weights,
         )
-        return Bundle(manifest, subgraphs)
+        return Bundle(
+            manifest, subgraphs, self.wiring.graph(self.steps, self.regions, manifest).pack()
+        )
 
 
 def partition(
-    walk: Callable[[Partitioner], Rewritten], rules: RuleSet, options: Options
+    walk: Callable[[Partitioner], Rewritten],
+    rules: RuleSet,
+    options: Options,
+    source_ops: str | None,
 ) -> tuple[Rewritten, Partitioner]:
     """Run a front end's `walk`, again and again while TensorRT's builder refuses calls."""
     refused: dict[int, str] = {}
+    kept = Selection(options.keep_in_tvm, source_ops)
     while True:
-        partitioner = Partitioner(rules, options, refused)
+        partitioner = Partitioner(rules, options, kept, refused)
         with progress.step("Partitioning"):
             rewritten = walk(partitioner)
+            kept.check(partitioner.steps)
             partitioner.apply_passes()
         refusals = _prove(partitioner) if options.prove_partitions else {}
         if not refusals:
+            if options.require_full_offload:
+                _require_no_fallback(partitioner.steps)
             return rewritten, partitioner
         refused |= {partitioner.lowered[step]: reason for step, reason in refusals.items()}
 
@@ -127,12 +159,24 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+def _require_no_fallback(steps: Sequence[Step]) -> None:
+    report = summarize(steps, {})
+    if report.fallbacks:
+        left = report.total_ops - report.offloaded_ops
+        lines = [
+            f"require_full_offload is set, but TVM would run {left} of {report.total_ops} ops:"
+        ]
+        lines += [f"  {f.op} ({', '.join(f.nodes)}): {f.reason}" for f in report.fallbacks]
+        raise OptionsError("\n".join(lines))
+
+
 def _prove(partitioner: Partitioner) -> dict[Step, str]:
     # Only this option needs TensorRT on the compiling machine.
     from .proof import refused_steps
 
     refusals: dict[Step, str] = {}
+    workspace = partitioner.options.workspace_bytes
     with progress.step("Proving partitions with TensorRT's builder"):
         for region in partitioner.regions:
-            refusals |= refused_steps(region, partitioner.steps)
+            refusals |= refused_steps(region, partitioner.steps, workspace)
     return refusals

@@ -13,9 +13,9 @@ from .regions import Region
 from .steps import Step
 
 
-def refused_steps(region: Region, steps: Sequence[Step]) -> dict[Step, str]:
+def refused_steps(region: Region, steps: Sequence[Step], workspace: int | None) -> dict[Step, str]:
     """Empty if the region builds. `steps` are all that the region may have drawn nodes from."""
-    refusal = _refusal(region.subgraph)
+    refusal = _refusal(region.subgraph, workspace)
     if refusal is None:
         return {}
     producer = region.producers.get(refusal.node) if refusal.node else None
@@ -26,7 +26,7 @@ def refused_steps(region: Region, steps: Sequence[Step]) -> dict[Step, str]:
     while len(suspects) > 1:
         middle = len(suspects) // 2
         for half in (suspects[:middle], suspects[middle:]):
-            if narrower := _refusal(_alone(half)):
+            if narrower := _refusal(_alone(half), workspace):
                 suspects, refusal = half, narrower
                 break
         else:
@@ -35,11 +35,11 @@ def refused_steps(region: Region, steps: Sequence[Step]) -> dict[Step, str]:
     return dict.fromkeys(suspects or region.steps, _reason(refusal))
 
 
-def _refusal(subgraph: Subgraph) -> Refused | None:
+def _refusal(subgraph: Subgraph, workspace: int | None) -> Refused | None:
     refusals = []
     for profile in candidates_ahead_of_time(subgraph):
         try:
-            build_plan(subgraph, profile)
+            build_plan(subgraph, profile, workspace=workspace)
             return None
         except Refused as refusal:
             refusals.append(refusal)

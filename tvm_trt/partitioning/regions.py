@@ -9,14 +9,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from tvm_trt_runtime.subgraph import Node, Subgraph
-from tvm_trt_runtime.subgraph import primitives as p
 
 from ..lowering import Value
 from ..lowering.extract import Carrier, extract
-from ..lowering.values import Producer, SizeVector
+from ..lowering.values import Producer
+from ..options import Options
 from .steps import Step
-
-NO_ARITHMETIC = "its region only reshapes, casts or copies, which is not worth an engine"
+from .worth import NO_ARITHMETIC, objection, options_objection
 
 
 @dataclass(eq=False)
@@ -31,78 +30,114 @@ class Region:
 
 
 def schedule(
-    steps: Sequence[Step], results: Collection[Value], carrier: Carrier
+    steps: Sequence[Step], results: Collection[Value], carrier: Carrier, options: Options
 ) -> list[Step | Region]:
     """The regions, and the steps that TVM runs, in execution order.
 
     `results` are the values that the rest of the program reads.
     """
-    stages = _stages(steps)
-    homes: dict[Value, Step] = {}
-    for step in steps:
-        homes.update({value: step for value in step.results if value not in step.operands})
-    live = _live_steps(steps, results, homes)
-    # The steps of a region that is not worth an engine are repeated in the regions that use them.
-    floating = {
-        step
+    in_tvm = {step for step in steps if step.reason}
+    stages, homes = _stages(steps, in_tvm), _homes(steps)
+    live = _live_steps(steps, results, homes, in_tvm)
+    objections = {
+        step: reason
         for stage in stages
-        if not stage[0].reason and not _has_arithmetic([s for s in stage if s in live], results)
+        if stage[0] not in in_tvm
+        if (reason := objection([s for s in stage if s in live], results, options))
         for step in stage
     }
+    _send_back(stages, results, objections)
+    # The other steps of a region that is not worth an engine move to the regions that use them.
+    # Reshapes and casts do so even if TVM runs them too.
+    floating = {s for s in objections if s.reason in (None, NO_ARITHMETIC)}
+    homeless = {step: index for index, step in enumerate(steps) if step in floating}
     order: list[Step | Region] = []
-    wanted, wanted_by_tvm = set(results), set(results)
+    wanted = set(results)
     for stage in reversed(stages):
-        if stage[0].reason or stage[0] in floating:
-            for step in reversed(stage):
-                if step.reason or not wanted_by_tvm.isdisjoint(step.results):
-                    step.reason = step.reason or NO_ARITHMETIC
-                    order.append(step)
-                    wanted.update(step.operands)
-                    wanted_by_tvm.update(step.operands)
+        if stage[0] in in_tvm or stage[0] in objections:
+            kept = [step for step in reversed(stage) if step.reason]
+            order += kept
+            wanted.update(value for step in kept for value in step.operands)
             continue
         made = dict.fromkeys(v for step in stage for v in step.results if homes.get(v) is step)
         outputs = tuple(value for value in made if value in wanted)
         if outputs:
             region = _cut(stage, outputs, homes, floating, carrier)
+            region.steps = _adopt(stage, homeless) + stage
             order.append(region)
             wanted.update(region.inputs)
     return order[::-1]
 
 
-def _stages(steps: Sequence[Step]) -> list[list[Step]]:
+def count_regions(
+    steps: Sequence[Step], results: Collection[Value], options: Options, offloaded: Collection[Step]
+) -> int:
+    """How many regions scheduled steps would form if `offloaded` no longer stayed in TVM."""
+    in_tvm = {s for s in steps if s.reason and not s.sent_back and s not in offloaded}
+    live = _live_steps(steps, results, _homes(steps), in_tvm)
+
+    def is_worth_it(stage: Sequence[Step]) -> bool:
+        if supposed := [step for step in stage if step in offloaded]:
+            return any(s.sent_back for s in supposed) or not options_objection(stage, options)
+        return not objection(stage, results, options)
+
+    stages = [stage for stage in _stages(steps, in_tvm) if stage[0] not in in_tvm]
+    return sum(is_worth_it([step for step in stage if step in live]) for stage in stages)
+
+
+def _stages(steps: Sequence[Step], in_tvm: Collection[Step]) -> list[list[Step]]:
     positions: dict[Step, int] = {}
     stages: dict[int, list[Step]] = defaultdict(list)
     last_ordered = -1
     for step in steps:
-        in_tvm = step.reason is not None
-        position = max([last_ordered if in_tvm else 0, *(positions[s] for s in step.after)])
-        position += position % 2 != in_tvm
-        if step.ordered:
+        stays = step in in_tvm
+        position = max([last_ordered if stays else 0, *(positions[s] for s in step.after)])
+        position += position % 2 != stays
+        if stays and step.ordered:
             last_ordered = position
         positions[step] = position
         stages[position].append(step)
     return [stages[position] for position in sorted(stages)]
 
 
+def _homes(steps: Sequence[Step]) -> dict[Value, Step]:
+    return {value: s for s in steps for value in s.results if value not in s.operands}
+
+
 def _live_steps(
-    steps: Sequence[Step], results: Collection[Value], homes: dict[Value, Step]
+    steps: Sequence[Step],
+    results: Collection[Value],
+    homes: dict[Value, Step],
+    in_tvm: Collection[Step],
 ) -> set[Step]:
     live = {homes[value] for value in results if value in homes}
     for step in reversed(steps):
-        if step.reason or step in live:
+        if step in in_tvm or step in live:
             live.update(step.after)
     return live
 
 
-def _has_arithmetic(steps: Sequence[Step], results: Collection[Value]) -> bool:
-    """Work on weights and sizes alone counts only where the program returns it."""
-    returned = any(not v.needs_data and v in results for step in steps for v in step.results)
-    return any(
-        returned or producer.outputs[0].needs_data
-        for step in steps
-        for producer in step.producers
-        if not isinstance(producer.op, p.Cast | p.Reshape | SizeVector)
-    )
+def _send_back(
+    stages: Sequence[Sequence[Step]], results: Collection[Value], objections: dict[Step, str]
+) -> None:
+    """Of the steps that get no engine of their own, TVM runs those whose results it reads."""
+    wanted = set(results)
+    for step in (step for stage in reversed(stages) for step in reversed(stage)):
+        if step in objections and not wanted.isdisjoint(step.results):
+            step.reason, step.sent_back = objections[step], True
+        if step.reason:
+            wanted.update(step.operands)
+
+
+def _adopt(stage: Sequence[Step], homeless: dict[Step, int]) -> list[Step]:
+    """Take from `homeless` the offloaded steps that `stage` computes. They have their order."""
+    adopted, pending = {}, list(stage)
+    while pending:
+        for step in pending.pop().after:
+            if step in homeless:
+                adopted[step] = homeless.pop(step)
+                pending.append(step)
+    return sorted((step for step in adopted if not step.reason), key=adopted.__getitem__)
 
 
 def _cut(

@@ -8,7 +8,6 @@ from typing import Any
 
 from ..lowering import Call, GraphBuilder, RuleSet, Unsupported, Value
 from ..lowering.builder import check_representable
-from ..lowering.rules import ResultType
 from ..lowering.values import Producer
 
 
@@ -25,6 +24,8 @@ class Step:
     results: Sequence[Value] = ()
     # Why TVM runs it. None while it is offloaded.
     reason: str | None = None
+    # It has a rule, and its reason is that its region is not worth an engine.
+    sent_back: bool = False
     # No later step of TVM's may overtake an ordered one: it has an effect, or defines sizes.
     ordered: bool = False
     producers: Sequence[Producer] = field(default=())
@@ -55,7 +56,7 @@ def lower(step: Step, call: Call, rules: RuleSet) -> None:
         lowered = rule.lower(graph, call)
         results = [lowered] if isinstance(lowered, Value) else list(lowered)
         for value, declared in zip(results, call.results, strict=True):
-            _check_against(value, declared)
+            declared.check(value)
     except Unsupported as refusal:
         step.reason = str(refusal)
         return
@@ -70,17 +71,3 @@ def lower(step: Step, call: Call, rules: RuleSet) -> None:
                     for ours, theirs in pairs
                 )
     step.results, step.producers = results, graph.producers
-
-
-def _check_against(value: Value, declared: ResultType) -> None:
-    check_representable(value)
-    shape = value.shape if declared.shape is None else declared.shape
-    fits = len(shape) == value.rank and all(
-        ours == theirs
-        for ours, theirs in zip(value.shape, shape, strict=True)
-        if isinstance(ours, int) and isinstance(theirs, int)
-    )
-    if not fits or declared.dtype not in (None, value.dtype):
-        raise Unsupported(
-            f"TensorRT would give {value} where TVM declares {declared.dtype}{list(shape)}"
-        )

@@ -11,9 +11,10 @@ from tvm_trt_runtime.subgraph import Bounds
 
 from ..options import Options
 from ..partitioning import Partitioner, Region, collector_paused, partition, tensors_in
-from ..stubs import stub_symbol
+from ..stubs import SOURCE_OPS, stub_symbol
 from . import codegen
-from .interface import bind_params, fix_sizes, read_interface
+from .empty_slices import with_empty_slices
+from .interface import bind_params, fix_sizes, main_function, read_interface
 from .reader import Reader
 from .rules import RULES
 from .sizes import SizeTable
@@ -30,12 +31,19 @@ def partition_module(
 ) -> Any:
     """A new module, in which each region is a call of a function that `RunCodegen` compiles."""
     mod, options_left = fix_sizes(bind_params(mod, params or {}), options)
+    mod = with_empty_slices(mod)
     interface = dataclasses.replace(read_interface(mod, options_left), device=device)
 
     def walk(partitioner: Partitioner) -> _ModuleRewriter:
         return _ModuleRewriter(mod, partitioner, interface.bounds)
 
-    rewriter, partitioner = partition(walk, RULES, options)
+    main = main_function(mod)
+    source_ops = None if main is None else main.attrs.get(SOURCE_OPS)
+    rewriter, partitioner = partition(walk, RULES, options, source_ops)
+    if main is not None:
+        returned = main.body.body
+        is_tuple = isinstance(returned, relax.Tuple)
+        partitioner.wiring.returned = list(returned.fields) if is_tuple else [returned]
     result = tvm.IRModule(rewriter.functions, mod.attrs, mod.global_infos)
     return codegen.attach(result, rewriter.partitions, partitioner.bundle(interface))
 
@@ -88,6 +96,7 @@ class _ModuleRewriter:
 
     def _rewrite_run(self, run: list[Any], read_later: set[Any], in_dataflow: bool) -> list[Any]:
         reader = Reader(self._partitioner, self._table, self._constants)
+        self._partitioner.wiring.scopes.append(reader.meanings)
         for binding in _without_computing_casts(run, in_dataflow):
             for rewritten in self._hide_recursion(self._rewrite_nested(binding)):
                 reader.read(rewritten)

@@ -18,6 +18,13 @@ from .sizes import SizeTable
 _CALLS_OF_KERNELS = ("call_tir", "call_tir_inplace", "call_tir_with_grad", "call_dps_packed")
 
 
+def ops_for_rules() -> set[str]:
+    """The ops whose calls the reader hands to a rule."""
+    names = map(str, tvm.ir.Op.list_op_names())
+    ops = {name.removeprefix("relax.") for name in names if name.startswith("relax.")}
+    return ops - {"shape_of", *_CALLS_OF_KERNELS}
+
+
 class Sizes(tuple[Any, ...]):
     """The content of a variable of shape type, as opposed to a tuple."""
 

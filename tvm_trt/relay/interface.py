@@ -26,6 +26,13 @@ def input_specs(main: Any, params: Mapping[str, Any]) -> tuple[TensorSpec, ...]:
     )
 
 
+def sizes_fixed_on_import(main: Any, inputs: tuple[TensorSpec, ...]) -> set[str]:
+    """The labels of the model's dimensions that the importer has already made static."""
+    shapes = (_json_attribute(main, DIM_NAMES) or {}).values()
+    named = {size for shape in shapes for size in shape if isinstance(size, str)}
+    return named.difference(size for spec in inputs for size in spec.shape or ())
+
+
 def output_specs(main: Any) -> tuple[TensorSpec, ...]:
     kinds = _flatten(main.checked_type.ret_type)
     names = _json_attribute(main, OUTPUT_NAMES) or [f"output{i}" for i in range(len(kinds))]

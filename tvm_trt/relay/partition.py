@@ -11,10 +11,10 @@ from tvm_trt_runtime.errors import ModelError
 from ..lowering import Value
 from ..options import Options, input_bounds
 from ..partitioning import Interface, Partitioner, Region, collector_paused, partition, tensors_in
-from ..stubs import stub_symbol
+from ..stubs import SOURCE_OPS, stub_symbol
 from . import codegen
 from .expressions import attribute
-from .interface import fix_sizes, input_specs, output_specs, parameter_values
+from .interface import fix_sizes, input_specs, output_specs, parameter_values, sizes_fixed_on_import
 from .reader import Reader
 from .rules import RULES
 from .writer import Writer
@@ -30,14 +30,18 @@ def partition_module(
         raise ModelError("the module has no function 'main'")
     mod = normalized_copy(mod)
     inputs = input_specs(mod["main"], params)
-    bounds = input_bounds(options, inputs)
+    gone = sizes_fixed_on_import(mod["main"], inputs)
+    dims = {label: sizes for label, sizes in options.dims.items() if label not in gone}
+    bounds = input_bounds(Options(dims=dims, shapes=options.shapes), inputs)
     if not (fixed := fix_sizes(mod["main"], inputs, bounds)).same_as(mod["main"]):
         mod["main"] = fixed
         mod = with_types(mod)
     main = mod["main"]
     interface = Interface("relay", input_specs(main, params), output_specs(main), bounds, device)
     given = parameter_values(main, params, bounds)
-    rewriter, partitioner = partition(lambda p: _ModuleRewriter(mod, p, given), RULES, options)
+    rewriter, partitioner = partition(
+        lambda p: _ModuleRewriter(mod, p, given), RULES, options, attribute(main, SOURCE_OPS)
+    )
     result = tvm.IRModule(rewriter.functions, mod.type_definitions, mod.attrs)
     return with_types(codegen.attach(result, rewriter.partitions, partitioner.bundle(interface)))
 
@@ -85,6 +89,9 @@ class _ModuleRewriter:
     def _rewrite_scope(self, body: Any) -> Any:
         reader = Reader(self._partitioner, self._given, self._rewrite_nested)
         result = reader.read(body)
+        self._partitioner.wiring.scopes.append(reader.meanings)
+        # main's own scope is the last to get here.
+        self._partitioner.wiring.returned = [result]
         values = list(tensors_in(reader.meanings[result]))
         writer = Writer(reader, self._declare)
         for item in self._partitioner.schedule(reader.steps, values, reader.carriers.__getitem__):

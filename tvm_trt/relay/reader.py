@@ -17,6 +17,12 @@ from .expressions import as_array, operands_of, post_order, read_attrs, read_typ
 _SCOPES = (relay.If, relay.Match, relay.Function, relay.Let)
 
 
+def ops_for_rules() -> set[str]:
+    """The ops whose calls the reader hands to a rule."""
+    names = map(str, tvm.ir.Op.list_op_names())
+    return {name for name in names if not name.startswith(("tir.", "relax."))}
+
+
 class Origin(NamedTuple):
     """Where TVM holds a value: in an original expression, or in a field of that tuple."""
 

@@ -1,0 +1,43 @@
+"""Decides whether a region is worth an engine."""
+
+from collections.abc import Collection, Sequence
+
+from tvm_trt_runtime.subgraph import primitives as p
+
+from ..lowering import Value
+from ..lowering.values import Producer, SizeVector
+from ..options import Options
+from .steps import Step
+
+NO_ARITHMETIC = "its region only reshapes, casts or copies, which is not worth an engine"
+
+
+def objection(steps: Sequence[Step], results: Collection[Value], options: Options) -> str | None:
+    """Why these steps should not be an engine, if they should not."""
+    return options_objection(steps, options) if _has_arithmetic(steps, results) else NO_ARITHMETIC
+
+
+def options_objection(steps: Sequence[Step], options: Options) -> str | None:
+    # All work on weights alone lies in the first region, whichever region it serves.
+    count = sum(any(value.needs_data for value in step.results) for step in steps)
+    if max(count, 1) < options.min_partition_ops:
+        return f"its region has fewer ops than min_partition_ops ({options.min_partition_ops})"
+    if options.require_products and not any(_is_product(x) for s in steps for x in s.producers):
+        return "its region has no convolution or matrix product, and require_products is set"
+    return None
+
+
+def _has_arithmetic(steps: Sequence[Step], results: Collection[Value]) -> bool:
+    """Work on weights and sizes alone counts only where the program returns it."""
+    returned = any(not v.needs_data and v in results for step in steps for v in step.results)
+    return any(
+        returned or producer.outputs[0].needs_data
+        for step in steps
+        for producer in step.producers
+        if not isinstance(producer.op, p.Cast | p.Reshape | SizeVector)
+    )
+
+
+def _is_product(producer: Producer) -> bool:
+    multiplies = isinstance(producer.op, p.MatMul | p.Convolution | p.Deconvolution)
+    return multiplies and producer.outputs[0].needs_data
