@@ -3,7 +3,7 @@ RELAX := .venvs/relax/bin
 RELAY := .venvs/relay/bin
 DEMO := .venvs/demo/bin
 
-.PHONY: test lint test-relax test-relay demo docs
+.PHONY: test lint test-relax test-relay browser demo docs
 
 test: lint test-relax test-relay
 
@@ -12,11 +12,14 @@ lint: .venvs/relax/ready
 	$(RELAX)/ruff format --check .
 	$(RELAX)/mypy
 
-test-relax: .venvs/relax/ready
+test-relax: .venvs/relax/ready browser
 	$(RELAX)/pytest -q -n auto --dist worksteal
 
 test-relay: .venvs/relay/ready
 	$(RELAY)/pytest -q -n auto --dist worksteal
+
+browser: .venvs/relax/ready
+	tools/install-browser $(RELAX)/python
 
 demo: .venvs/demo/ready
 	$(DEMO)/python examples/semantic_search.py

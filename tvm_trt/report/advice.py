@@ -13,7 +13,7 @@ from tvm_trt_runtime.subgraph import TensorSpec
 
 from ..lowering import reasons
 from ..lowering.sizes import symbols_of
-from .text import some
+from .text import NAMES_SHOWN
 
 if TYPE_CHECKING:
     from ..partitioning import Step
@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 # Each count walks the whole model, so only the remedies for the most calls get one.
 _MOST_COUNTS = 16
 
+_KEPT = re.compile(r"keep_in_tvm has (.+)")
 _LACKING_DTYPE = re.compile(r"TensorRT (?:has no|cannot cast to) ([a-z]+\d+\w*)$")
 _NEEDS_FIXED_SIZE = re.compile(r"\b(dynamic|fixed)\b|\b(length|sizes)\b.*known only at run time")
 _NEEDS_CONSTANT = re.compile(r"(.+) is known only at run time$")
 _NEAREST_DTYPE = {"float64": "float32", "int16": "int32", "uint16": "int32"}
 
 _BY_OPTION = {
-    "keep_in_tvm": "Drop the entry of keep_in_tvm (--keep-in-tvm) that matches it.",
     "min_partition_ops": "Lower min_partition_ops (--min-partition-ops).",
     "require_products": "Drop require_products (--require-products).",
 }
@@ -86,6 +86,8 @@ def remedies(
 
 def _advise(group: Sequence[Step], labels: Collection[str], by_dtype: Mapping[str, str]) -> _Advice:
     op, reason = group[0].op, group[0].reason or ""
+    if kept := _KEPT.match(reason):
+        return _Advice(f"Drop {kept[1]} from keep_in_tvm (--keep-in-tvm).")
     for option, text in _BY_OPTION.items():
         if option in reason:
             return _Advice(text)
@@ -141,4 +143,6 @@ def _dtype_advice(groups: Sequence[Sequence[Step]]) -> dict[str, str]:
 
 
 def _quoted(names: Iterable[str]) -> str:
-    return some([repr(name) for name in dict.fromkeys(names)])
+    distinct = list(dict.fromkeys(names))
+    rest = len(distinct) - NAMES_SHOWN
+    return ", ".join(map(repr, distinct[:NAMES_SHOWN])) + f" and {rest} more" * (rest > 0)

@@ -13,7 +13,8 @@ NODE_WIDTH, NODE_HEIGHT = 156, 42
 _ROW_PITCH, _GAP, _GUTTER = 72, 18, 90
 _MOST_NODES_IN_ROW, _MOST_LANES_IN_ROW = 10, 16
 _LEAST_ROWS_IN_COLUMN = 16
-_ASPECT = 1.25
+_ASPECT = 1.0
+_MOST_DRIFT = 90
 
 Point = tuple[int, int]
 
@@ -122,7 +123,7 @@ class _Grid:
         left = 0.0
         for start in range(0, len(self._rows), self._column_rows):
             rows = self._rows[start : start + self._column_rows]
-            for is_downwards in (False, True, False, True, False):
+            for is_downwards in (False, True, False, True):
                 for row in rows if is_downwards else reversed(rows):
                     _arrange_row(row, is_downwards)
             slots = [slot for row in rows for slot in row]
@@ -173,5 +174,8 @@ def _arrange_row(row: list[_Slot], is_downwards: bool) -> None:
             total, count = total + other_total, count + other_count
         blocks.append((total, count))
     starts = [total / count for total, count in blocks for _ in range(count)]
+    middle = (starts[0] + starts[-1] + offsets[-1]) / 2
+    # A block that repeats would move its column sideways a little each time.
+    excess = middle - min(max(middle, -_MOST_DRIFT), _MOST_DRIFT)
     for slot, start, offset in zip(row, starts, offsets, strict=True):
-        slot.x = start + offset
+        slot.x = start + offset - excess

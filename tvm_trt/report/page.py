@@ -21,7 +21,11 @@ _SCRIPTS = ("model.js", "canvas.js", "panels.js", "main.js")
 
 def render_page(bundle: Bundle, title: str) -> str:
     """Names reach the page only as JSON, and its scripts show them only as text."""
-    data = json.dumps(_printable(_page_data(bundle, title)), separators=(",", ":"))
+    report = Report.from_dict(bundle.manifest.report)
+    graph = Graph.unpack(bundle.graph) if bundle.graph else graph_of_layers(bundle, report)
+    _check_places(graph, report)
+    content = _printable(_texts(bundle, report, graph, title)) | _geometry(graph)
+    data = json.dumps(content, separators=(",", ":"))
     style, script = _asset("page.css"), "\n".join(map(_asset, _SCRIPTS))
     return Template(_asset("page.html")).substitute(
         style=style,
@@ -32,11 +36,7 @@ def render_page(bundle: Bundle, title: str) -> str:
     )
 
 
-def _page_data(bundle: Bundle, title: str) -> dict[str, Any]:
-    report = Report.from_dict(bundle.manifest.report)
-    graph = Graph.unpack(bundle.graph) if bundle.graph else graph_of_layers(bundle, report)
-    _check_places(graph, report)
-    layout = lay_out(graph.predecessors())
+def _texts(bundle: Bundle, report: Report, graph: Graph, title: str) -> dict[str, Any]:
     return {
         "title": title,
         "headline": text.headline(report),
@@ -58,8 +58,14 @@ def _page_data(bundle: Bundle, title: str) -> dict[str, Any]:
             vars(remedy) | {"gain": text.describe_gain(remedy, len(report.partitions))}
             for remedy in report.remedies
         ],
-        "nodeSize": (NODE_WIDTH, NODE_HEIGHT),
         "nodes": list(map(vars, graph.nodes)),
+    }
+
+
+def _geometry(graph: Graph) -> dict[str, Any]:
+    layout = lay_out(graph.predecessors())
+    return {
+        "nodeSize": (NODE_WIDTH, NODE_HEIGHT),
         "centres": layout.centres,
         "edges": [(edge.source, edge.target, edge.points) for edge in layout.edges],
     }
@@ -78,7 +84,7 @@ def _printable(data: Any) -> Any:
         return {key: _printable(value) for key, value in data.items()}
     if isinstance(data, list | tuple):
         return list(map(_printable, data))
-    return text.printable(data) if isinstance(data, str) else data
+    return text.printable(data) if isinstance(data, str) and not data.isprintable() else data
 
 
 def _asset(name: str) -> str:

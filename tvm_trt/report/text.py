@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .precision import Precision
     from .summary import Partition, Report
 
-_NAMES_SHOWN = 3
+NAMES_SHOWN = 3
 
 
 def describe_type(dtype: str | None, shape: Sequence[object] | None) -> str:
@@ -54,14 +54,14 @@ def render(report: Report) -> str:
     if report.fallbacks:
         lines.append("Left to TVM:")
     for fallback in report.fallbacks:
-        names = some(fallback.nodes)
+        names = _some(fallback.nodes)
         lines.append(printable(f"  {fallback.count} x {fallback.op} ({names}): {fallback.reason}"))
     if report.remedies:
         lines.append("What would remove the cuts:")
     for remedy in report.remedies:
         ops = dict.fromkeys(report.fallbacks[place].op for place in remedy.fallbacks)
         text = (
-            f"  {some(list(ops))}: {remedy.advice} {describe_gain(remedy, len(report.partitions))}"
+            f"  {_some(list(ops))}: {remedy.advice} {describe_gain(remedy, len(report.partitions))}"
         )
         lines.append(printable(text.rstrip()))
     return "\n".join(lines)
@@ -88,7 +88,7 @@ def precision_lines(precision: Precision) -> list[str]:
     groups = {"in float32": precision.kept_fp32, "not quantized": precision.not_quantized}
     for state, reasons in groups.items():
         for reason, names in reasons.items():
-            lines.append(printable(f"{len(names)} {state} ({some(names)}): {reason}"))
+            lines.append(printable(f"{len(names)} {state} ({_some(names)}): {reason}"))
     return lines
 
 
@@ -101,5 +101,5 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMES_SHOWN]) + ", ..." * (len(names) > _NAMES_SHOWN)
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:NAMES_SHOWN]) + ", ..." * (len(names) > NAMES_SHOWN)

@@ -1,6 +1,9 @@
 // Draws the part of the graph that is in view, with less detail from further away.
 
-const LEAST_SCALE_FOR_TEXT = 0.38;
+const LEAST_SCALE_FOR_CARDS = 0.5;
+const LEAST_SCALE_FOR_LABELS = 0.22;
+const LEAST_SCALE_FOR_EDGES = 0.08;
+const MOST_ENLARGED = 300;
 const MOST_SCALE = 2.5;
 
 class GraphCanvas {
@@ -9,7 +12,7 @@ class GraphCanvas {
     // The point of the graph at the middle of the canvas, and pixels for each of its units.
     Object.assign(this, { x: 0, y: 0, scale: 1 });
     this.selected = null;
-    // While this is a set, all nodes outside it are faint.
+    // A set of nodes that stand out, or null.
     this.marked = null;
     this.whole = boxOfNodes(model.nodes);
   }
@@ -76,45 +79,69 @@ class GraphCanvas {
   #drawGraph(seen) {
     const pen = penFor(this.canvas, this);
     const edges = model.edges.filter((edge) => overlap(edge.box, seen));
-    const nodes = model.nodes.filter((node) => overlap(boxOfNodes([node]), seen));
-    const isNear = this.scale >= LEAST_SCALE_FOR_TEXT;
+    const nodes = model.nodes.filter((node) => overlap(node.box, seen));
+    const isNear = this.scale >= LEAST_SCALE_FOR_CARDS;
     const stroke = (some, colour, pixels) => {
       Object.assign(pen, { strokeStyle: colour, lineWidth: pixels / this.scale });
       some.forEach((edge) => strokeEdge(pen, edge.points, isNear));
     };
-    stroke(edges.filter((edge) => edge.isRouted), isNear ? "#9aa4b2" : "#cdd3dc", 1);
-    stroke(edges.filter((e) => e.source === this.selected || e.target === this.selected), "#111827", 2);
-    for (const node of nodes) {
-      pen.globalAlpha = this.marked && !this.marked.has(node) && node !== this.selected ? 0.25 : 1;
-      if (isNear) drawCard(pen, node);
-      else drawBlock(pen, node, 0);
+    if (this.scale >= LEAST_SCALE_FOR_EDGES) {
+      stroke(
+        edges.filter((edge) => !edge.isRouted),
+        "#e3e7ed",
+        1,
+      );
+      stroke(
+        edges.filter((edge) => edge.isRouted),
+        isNear ? "#9aa4b2" : "#c3cad5",
+        1,
+      );
     }
-    if (!isNear) {
+    const isSelected = (edge) => edge.source === this.selected || edge.target === this.selected;
+    stroke(edges.filter(isSelected), "#111827", isNear ? 2 : 1);
+    if (isNear) {
+      nodes.forEach((node) => drawCard(pen, node, this.marked?.has(node)));
+    } else {
+      pen.globalAlpha = this.marked ? 0.25 : 1;
+      drawBlocks(pen, nodes, 0);
       pen.globalAlpha = 1;
-      const standsOut = (node) => (this.marked ? this.marked.has(node) : node.kind === "tvm");
-      const few = nodes.filter(standsOut);
-      few.forEach((node) => drawBlock(pen, node, few.length < 300 ? 7 / this.scale : 0));
+      const few = nodes.filter((node) =>
+        this.marked ? this.marked.has(node) : node.kind === "tvm",
+      );
+      drawBlocks(pen, few, few.length < MOST_ENLARGED ? 7 / this.scale : 0);
+      if (this.scale >= LEAST_SCALE_FOR_LABELS) drawLabels(pen, nodes);
     }
     if (this.selected) {
       const { x, y } = this.selected;
-      Object.assign(pen, { globalAlpha: 1, strokeStyle: "#111827", lineWidth: 2 / this.scale });
+      Object.assign(pen, { strokeStyle: "#111827", lineWidth: 2 / this.scale });
       pen.beginPath();
-      pen.roundRect(x - NODE_WIDTH / 2 - 2, y - NODE_HEIGHT / 2 - 2, NODE_WIDTH + 4, NODE_HEIGHT + 4, 9);
+      pen.roundRect(
+        x - NODE_WIDTH / 2 - 2,
+        y - NODE_HEIGHT / 2 - 2,
+        NODE_WIDTH + 4,
+        NODE_HEIGHT + 4,
+        9,
+      );
       pen.stroke();
     }
   }
 
   #drawMap(seen) {
     const { left, top, right, bottom } = this.whole;
-    this.map.hidden = seen.left <= left && seen.right >= right && seen.top <= top && seen.bottom >= bottom;
+    this.map.hidden =
+      seen.left <= left && seen.right >= right && seen.top <= top && seen.bottom >= bottom;
     if (this.map.hidden) return;
     const view = viewOf(this.whole, this.map, 6);
     const pen = penFor(this.map, view);
     if (this.mapImage?.width === this.map.width) {
       pen.putImageData(this.mapImage, 0, 0);
     } else {
-      model.nodes.forEach((node) => drawBlock(pen, node, 0));
-      model.nodes.forEach((node) => node.kind === "tvm" && drawBlock(pen, node, 2 / view.scale));
+      drawBlocks(pen, model.nodes, 0);
+      drawBlocks(
+        pen,
+        model.nodes.filter((node) => node.kind === "tvm"),
+        2 / view.scale,
+      );
       this.mapImage = pen.getImageData(0, 0, this.map.width, this.map.height);
     }
     Object.assign(pen, { strokeStyle: "#111827", lineWidth: 1.5 / view.scale });
@@ -122,14 +149,18 @@ class GraphCanvas {
   }
 }
 
-const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+const overlap = (a, b) =>
+  a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
 
 function viewOf({ left, top, right, bottom }, canvas, margin) {
   const room = (pixels) => Math.max(pixels - 2 * margin, 1);
   return {
     x: (left + right) / 2,
     y: (top + bottom) / 2,
-    scale: Math.min(room(canvas.clientWidth) / (right - left), room(canvas.clientHeight) / (bottom - top)),
+    scale: Math.min(
+      room(canvas.clientWidth) / (right - left),
+      room(canvas.clientHeight) / (bottom - top),
+    ),
   };
 }
 
@@ -142,9 +173,13 @@ function graphPoint(view, canvas, event) {
 
 // Clears the canvas, and gives a context that draws in the graph's units.
 function penFor(canvas, view) {
-  canvas.width = canvas.clientWidth * devicePixelRatio;
-  canvas.height = canvas.clientHeight * devicePixelRatio;
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((size) =>
+    Math.round(size * devicePixelRatio),
+  );
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
   const pen = canvas.getContext("2d");
+  pen.resetTransform();
+  pen.clearRect(0, 0, width, height);
   pen.translate(canvas.width / 2, canvas.height / 2);
   pen.scale(view.scale * devicePixelRatio, view.scale * devicePixelRatio);
   pen.translate(-view.x, -view.y);
@@ -163,14 +198,37 @@ function strokeEdge(pen, points, isNear) {
   pen.stroke();
 }
 
-function drawBlock(pen, node, leastSize) {
-  const [width, height] = [Math.max(NODE_WIDTH, leastSize), Math.max(NODE_HEIGHT, leastSize)];
-  pen.fillStyle = node.colour.strong;
-  pen.fillRect(node.x - width / 2, node.y - height / 2, width, height);
+function drawBlocks(pen, nodes, leastSize) {
+  const [width, height] = [Math.max(NODE_WIDTH, leastSize), Math.max(NODE_HEIGHT * 1.3, leastSize)];
+  let colour = null;
+  for (const node of nodes) {
+    // Setting a colour parses it, which takes longer than drawing.
+    if (node.colour.strong !== colour) pen.fillStyle = colour = node.colour.strong;
+    pen.fillRect(node.x - width / 2, node.y - height / 2, width, height);
+  }
 }
 
-function drawCard(pen, node) {
+function drawLabels(pen, nodes) {
+  pen.save();
+  Object.assign(pen, {
+    font: "32px system-ui, sans-serif",
+    fillStyle: "#fff",
+    textAlign: "center",
+  });
+  nodes.forEach(({ label, x, y }) =>
+    pen.fillText(label.split(".").pop(), x, y + 10, NODE_WIDTH - 12),
+  );
+  pen.restore();
+}
+
+function drawCard(pen, node, isMarked) {
   const [left, top] = [node.x - NODE_WIDTH / 2, node.y - NODE_HEIGHT / 2];
+  if (isMarked) {
+    pen.fillStyle = "#fde047";
+    pen.beginPath();
+    pen.roundRect(left - 6, top - 6, NODE_WIDTH + 12, NODE_HEIGHT + 12, 12);
+    pen.fill();
+  }
   Object.assign(pen, { fillStyle: node.colour.light, strokeStyle: node.colour.strong });
   pen.lineWidth = node.kind === "tvm" ? 2 : 1;
   pen.beginPath();

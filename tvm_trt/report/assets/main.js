@@ -32,7 +32,10 @@ const actions = {
     graph.moveTo(node.x, node.y, Math.max(graph.scale, 1));
   },
   showPartition(number) {
-    showGroup(partitionDetails(number), model.nodes.filter((node) => node.partition === number));
+    showGroup(
+      partitionDetails(number),
+      model.nodes.filter((node) => node.partition === number),
+    );
   },
   showFallback(place) {
     const nodes = model.nodes.filter((node) => node.fallback === place);
@@ -46,7 +49,11 @@ function connectSearch(box) {
     byId("matches").hidden = !matches;
     byId("overview").hidden = Boolean(matches);
     if (matches) {
-      const title = element("h2", "", `${matches.length} ${matches.length === 1 ? "match" : "matches"}`);
+      const title = element(
+        "h2",
+        "",
+        `${matches.length} ${matches.length === 1 ? "match" : "matches"}`,
+      );
       byId("matches").replaceChildren(title, nodeRows(matches, actions));
     }
     showDetails([]);
@@ -54,7 +61,9 @@ function connectSearch(box) {
   box.onkeydown = (event) => {
     if (event.key !== "Enter" || !matches?.length) return;
     const place = matches.indexOf(graph.selected);
-    actions.visit(matches.at((event.shiftKey ? Math.max(place, 0) - 1 : place + 1) % matches.length));
+    actions.visit(
+      matches.at((event.shiftKey ? Math.max(place, 0) - 1 : place + 1) % matches.length),
+    );
   };
 }
 
@@ -67,7 +76,11 @@ function connectPointer(canvas, map) {
   canvas.onpointermove = (event) => {
     if (drag) {
       const [right, down] = [drag.x - event.clientX, drag.y - event.clientY];
-      drag = { x: event.clientX, y: event.clientY, distance: drag.distance + Math.hypot(right, down) };
+      drag = {
+        x: event.clientX,
+        y: event.clientY,
+        distance: drag.distance + Math.hypot(right, down),
+      };
       graph.panBy(right, down);
     } else {
       const node = graph.nodeAt(event);

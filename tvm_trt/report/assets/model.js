@@ -7,7 +7,7 @@ const [NODE_WIDTH, NODE_HEIGHT] = model.nodeSize;
 // Orange is kept for TVM, and partitions that follow each other get distant hues.
 const HUES = [215, 150, 275, 185, 320, 95, 245];
 const shades = (hue, saturation) => ({
-  strong: `hsl(${hue} ${saturation}% 46%)`,
+  strong: `hsl(${hue} ${saturation}% 42%)`,
   light: `hsl(${hue} ${saturation}% 93%)`,
 });
 const TVM_COLOUR = { strong: "#ea580c", light: "#ffe0c7" };
@@ -30,6 +30,7 @@ for (const remedy of model.remedies) {
 }
 model.nodes.forEach((node, place) => {
   [node.x, node.y] = model.centres[place];
+  node.box = boxOf([[node.x, node.y]]);
   node.colour = colourOf(node);
   node.label = node.op || (node.kind === "other" ? "bookkeeping" : node.kind);
   node.sources = [];
@@ -43,7 +44,10 @@ model.edges = model.edges.map(([from, to, route]) => {
   const [source, target] = [model.nodes[from], model.nodes[to]];
   source.users.push(target);
   target.sources.push(source);
-  const ends = [[source.x, source.y + NODE_HEIGHT / 2], [target.x, target.y - NODE_HEIGHT / 2]];
+  const ends = [
+    [source.x, source.y + NODE_HEIGHT / 2],
+    [target.x, target.y - NODE_HEIGHT / 2],
+  ];
   const points = route.length ? route : ends;
   return { source, target, points, isRouted: route.length > 0, box: boxOf(points) };
 });

@@ -38,11 +38,14 @@ function paged(items, render) {
 
 function nodeRows(nodes, actions) {
   return paged(nodes, (node) =>
-    row(node.colour, node.name || node.label, `${node.label} · ${placeOf(node)}`, () => actions.visit(node)),
+    row(node.colour, node.name || node.label, `${node.label} · ${placeOf(node)}`, () =>
+      actions.visit(node),
+    ),
   );
 }
 
-const adviceBox = (remedy) => remedy && element("p", "advice", remedy.advice, element("b", "", remedy.gain));
+const adviceBox = (remedy) =>
+  remedy && element("p", "advice", remedy.advice, element("b", "", remedy.gain));
 
 function lines(title, items, className = "code") {
   const list = paged(items, (item) => element("p", className, item));
@@ -54,7 +57,8 @@ function overview(actions) {
     const { op, reason, count } = model.fallbacks[place];
     return row(TVM_COLOUR, `${count} × ${op}`, reason, () => actions.showFallback(place));
   };
-  const cut = (places, remedy) => element("div", "cut", paged(places, fallbackRow), adviceBox(remedy));
+  const cut = (places, remedy) =>
+    element("div", "cut", paged(places, fallbackRow), adviceBox(remedy));
   const cuts = model.remedies.length
     ? paged(model.remedies, (remedy) => cut(remedy.fallbacks, remedy))
     : cut([...model.fallbacks.keys()]);
@@ -67,14 +71,19 @@ function overview(actions) {
   );
   const section = (title, count, ...content) =>
     count ? [element("section", "", element("h2", "", title), ...content)] : [];
-  const partial = "This library stores no graph, so these are its layers, and what TVM's nodes read "
-    + "is missing. Compile it again for the whole graph and for advice.";
+  const partial =
+    "This library stores no graph, so these are its layers, and what TVM's nodes read " +
+    "is missing. Compile it again for the whole graph and for advice.";
   return [
     ...section("An older library", !model.isWhole, element("p", "soft", partial)),
     ...section("Left to TVM", model.fallbacks.length, cuts),
     ...section("Partitions", model.partitions.length, partitions),
     ...section("Inputs and outputs", ends.length, endRows),
-    ...section("Bounds", model.bounds.length, ...model.bounds.map((line) => element("p", "", line))),
+    ...section(
+      "Bounds",
+      model.bounds.length,
+      ...model.bounds.map((line) => element("p", "", line)),
+    ),
   ];
 }
 
@@ -84,12 +93,14 @@ function shareBar() {
     const key = node.partition ?? Infinity;
     shares.set(key, (shares.get(key) ?? 0) + 1);
   }
-  return [...shares].sort(([a], [b]) => a - b).map(([key, count]) => {
-    const part = element("span", "");
-    part.style.background = (key === Infinity ? TVM_COLOUR : partitionColour(key)).strong;
-    Object.assign(part.style, { flexGrow: count, minWidth: key === Infinity ? "3px" : "0" });
-    return part;
-  });
+  return [...shares]
+    .sort(([a], [b]) => a - b)
+    .map(([key, count]) => {
+      const part = element("span", "");
+      part.style.background = (key === Infinity ? TVM_COLOUR : partitionColour(key)).strong;
+      Object.assign(part.style, { flexGrow: count, minWidth: key === Infinity ? "3px" : "0" });
+      return part;
+    });
 }
 
 function nodeDetails(node, actions) {
@@ -97,14 +108,17 @@ function nodeDetails(node, actions) {
   const partition = model.partitions[node.partition];
   const reasonsIn = (groups) =>
     (groups ?? []).filter(([, names]) => names.includes(node.name)).map(([reason]) => reason);
-  const neighbours = (title, nodes) => (nodes.length ? [element("h3", "", title), nodeRows(nodes, actions)] : []);
-  const layers = node.layers.length ? node.layers : ["none of its own: folded, or merged with a neighbour"];
+  const neighbours = (title, nodes) =>
+    nodes.length ? [element("h3", "", title), nodeRows(nodes, actions)] : [];
+  const layers = node.layers.length
+    ? node.layers
+    : ["none of its own: folded, or merged with a neighbour"];
   return [
     element("h1", "", node.name || node.label),
     element("p", "soft", `${node.label} · ${placeOf(node)}`),
     ...lines("Why", fallback ? [fallback.reason] : [], ""),
     adviceBox(fallback?.remedy),
-    ...lines("Gives", node.results),
+    ...lines("Gives, in the model", node.results),
     ...lines("Weights", node.weights),
     ...lines("TensorRT's layers", partition ? layers : []),
     ...lines("Kept in float32", reasonsIn(partition?.keptFloat32), ""),

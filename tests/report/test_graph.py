@@ -1,0 +1,143 @@
+import dataclasses
+import zlib
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import tvm
+
+import tvm_trt
+from tests.support import ir
+from tests.support.cases import Case
+from tests.support.data import random
+from tests.support.ir import op
+from tests.support.machine import FRONTEND
+from tvm_trt.frontends import stored_bundle
+from tvm_trt.report import Report
+from tvm_trt.report.graph import Graph, GraphNode
+from tvm_trt.report.layers import graph_of_layers
+from tvm_trt.report.layout import NODE_HEIGHT, NODE_WIDTH, lay_out
+from tvm_trt.report.page import render_page
+from tvm_trt_runtime.errors import FormatError
+
+
+def bundle_of(mod, **options):
+    return stored_bundle(tvm_trt.partition_for_tensorrt(mod, options=tvm_trt.Options(**options)))
+
+
+def edges_of(graph):
+    labels = [node.op or node.name for node in graph.nodes]
+    return {(labels[s], labels[t]) for t, each in enumerate(graph.predecessors()) for s in each}
+
+
+@pytest.fixture(scope="module")
+def bundle():
+    def build(x, y):
+        first = ir.named(op.tanh(x))
+        middle = ir.named(op.exp(first))
+        return [op.add(op.multiply(middle, ir.const(random(2, 4))), first), op.subtract(middle, y)]
+
+    return bundle_of(ir.module(Case("", build, [random(2, 4)] * 2)), keep_in_tvm=["op:exp"])
+
+
+def test_the_graph_has_every_call_and_edge_of_both_sides(bundle):
+    graph = Graph.unpack(bundle.graph)
+    assert edges_of(graph) == {
+        ("x0", "tanh"), ("tanh", "exp"), ("exp", "multiply"), ("multiply", "add"), ("tanh", "add"),
+        ("exp", "subtract"), ("x1", "subtract"), ("add", "output0"), ("subtract", "output1"),
+    }  # fmt: skip
+    nodes = {node.op: node for node in graph.nodes if node.op}
+    places = {op: (node.kind, node.partition, node.fallback) for op, node in nodes.items()}
+    last = dict.fromkeys(("multiply", "add", "subtract"), ("tensorrt", 1, None))
+    assert places == {"tanh": ("tensorrt", 0, None), "exp": ("tvm", None, 0), **last}
+    assert nodes["multiply"].weights == ("constant: float32[2, 4]",)
+    assert nodes["exp"].results == ("float32[2, 4]",)
+
+
+def test_a_node_has_the_precision_of_its_layers():
+    case = Case("", lambda x: ir.matmul(x, ir.const(random(4, 4))), [random(2, 4)])
+    graph = Graph.unpack(
+        bundle_of(ir.module(case), precision="fp16", fp32_accumulation=False).graph
+    )
+    assert "matmul float16" in graph.nodes[1].layers
+
+
+def branching_module():
+    if FRONTEND == "relay":
+        from tvm import relay
+
+        x, flag = relay.var("x", shape=(4,)), relay.var("flag", shape=(), dtype="bool")
+        shared = op.tanh(x)
+        chosen = relay.If(flag, op.exp(shared), op.sin(shared))
+        return tvm.IRModule.from_expr(relay.Function([x, flag], op.add(chosen, shared)))
+    from tvm import relax
+
+    x = relax.Var("x", relax.TensorType([4], "float32"))
+    flag = relax.Var("flag", relax.TensorType([], "bool"))
+    builder = relax.BlockBuilder()
+    with builder.function("main", [x, flag]):
+        with builder.dataflow():
+            shared = builder.emit_output(op.tanh(x))
+        chosen = builder.emit(relax.If(flag, op.exp(shared), op.sin(shared)))
+        builder.emit_func_output(op.add(chosen, shared))
+    return builder.get()
+
+
+def test_edges_reach_into_branches_and_later_blocks():
+    graph = Graph.unpack(bundle_of(branching_module()).graph)
+    assert [node.name for node in graph.nodes if node.kind == "input"] == ["x", "flag"]
+    assert edges_of(graph) >= {
+        ("x", "tanh"), ("tanh", "exp"), ("tanh", "sin"), ("tanh", "add"), ("flag", "if"),
+        ("if", "add"), ("add", "output0"),
+    }  # fmt: skip
+
+
+def test_a_library_that_stores_no_graph_shows_its_layers(bundle):
+    graph = graph_of_layers(bundle, Report.from_dict(bundle.manifest.report))
+    assert [node.partition for node in graph.nodes if node.layers] == [0, 1, 1, 1]
+    assert edges_of(graph) >= {("x0", "activation"), ("activation", "binary"), ("exp", "binary")}
+
+
+@pytest.mark.parametrize(
+    ("stored", "message"),
+    [
+        (b"plain", "cannot be decompressed"),
+        (zlib.compress(b'{"nodes": [{"kind": "tvm"'), "not valid JSON"),
+        (Graph((GraphNode("tvm", "a", reads=(1,)),)).pack(), "not before it"),
+        (Graph((GraphNode("tensorrt", "a", partition=2),)).pack(), "does not fit the report"),
+    ],
+    ids=["uncompressed", "cut", "edge", "partition"],
+)
+def test_a_damaged_graph_is_refused(bundle, stored, message):
+    with pytest.raises(FormatError, match=message):
+        render_page(dataclasses.replace(bundle, graph=stored), "")
+
+
+def tangle(count):
+    generator = np.random.default_rng(0)
+    return [[], *(sorted(set(generator.integers(0, n, 3).tolist())) for n in range(1, count))]
+
+
+SHAPES = {
+    "one": [[]],
+    "chain": [[], *([n] for n in range(999))],
+    "fan": [[], *[[0]] * 998, list(range(1, 999))],
+    "apart": [[]] * 1000,
+    "tangle": tangle(500),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_layout_has_no_overlap_and_about_the_form_of_a_screen(shape):
+    layout = lay_out(SHAPES[shape])
+    by_row = sorted((y, x) for x, y in layout.centres)
+    for (y, x), (next_y, next_x) in pairwise(by_row):
+        assert next_y - y > NODE_HEIGHT or (next_y == y and next_x - x > NODE_WIDTH)
+    width, height = np.ptp(layout.centres, axis=0) + NODE_WIDTH
+    assert 1 / 4 < width / height < 4
+    wanted = [(s, t) for t, each in enumerate(SHAPES[shape]) for s in each]
+    assert sorted((edge.source, edge.target) for edge in layout.edges) == sorted(wanted)
+    for edge in (each for each in layout.edges if each.points):
+        (x, y), (last_x, last_y) = layout.centres[edge.source], layout.centres[edge.target]
+        assert edge.points[0] == (x, y + NODE_HEIGHT / 2)
+        assert edge.points[-1] == (last_x, last_y - NODE_HEIGHT / 2)
