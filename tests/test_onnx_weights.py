@@ -6,15 +6,15 @@ import pytest
 import tvm_trt
 from tests.support.checks import TOLERANCE, assert_close
 from tests.support.data import random
-from tests.support.machine import target_for
-from tests.support.onnx import Case, build, feed, oracle
+from tests.support.machine import FRONTEND, target_for
+from tests.support.onnx import Case, build, check, feed, oracle
 from tvm_trt.importers.onnx_weights import data_weights
 from tvm_trt_runtime.errors import InputError
 
 SCALES = np.array([1, 1, 2, 2], "float32")
 # `scales` decides a size by way of arithmetic, and is data too. `w4x3` has a second name.
 BODY = """c = Conv<kernel_shape=[1,1]>(x, w2x2x1x1, w2) s = Mul(scales, #1.0)
-    r = Resize<mode="nearest">(c, , s) m = Mul(r, scales)
+    r = Resize<mode="nearest">(c, , s) flat = Flatten<axis=3>(r) m = Mul(flat, scales)
     alias = Identity(w4x3) t = Transpose(w4x3) p = MatMul(m, alias) y = MatMul(p, t)"""
 
 
@@ -31,12 +31,21 @@ def test_weights_are_refitted_unless_the_importer_read_them(executor, tmp_path):
     model = tvm_trt.load(tmp_path / "model.so", executor, refittable=True)
     new = {each.name: random(*each.shape, seed=7) for each in model.weights}
     assert new.keys() == {"w2x2x1x1", "w2", "w4x3"}
-    with pytest.raises(InputError, match="'scales' cannot be changed"):
+    # Relay's frontend leaves no name on what it folds.
+    refusal = "'scales' cannot be changed: it was read" if FRONTEND == "relax" else "no weight"
+    with pytest.raises(InputError, match=refusal):
         model.refit({"scales": SCALES * 2})
     model.refit(new)
     inputs = feed(source, {})
     (expected,) = oracle(model_with(**new)).run(None, inputs)
     assert_close(model.run(inputs)["y"], expected, TOLERANCE[executor])
+
+
+def test_converters_that_need_a_weight_as_a_constant_get_it(executor):
+    """The fork of TVM that the tests use reads the variance, and the matrix of a batched MatMul."""
+    body = "n = BatchNormalization(x, w3a, w3b, w3c, variance) y = MatMul(n, w4x2)"
+    constants = {"variance": random(3, low=0.5, high=2)}
+    check(Case("m", "float[2,3,4] x", body, 13, constants=constants), executor)
 
 
 @pytest.mark.parametrize(

@@ -34,16 +34,15 @@ def import_onnx_to_relay(model: onnx.ModelProto, options: Options) -> tuple[Any,
     }
     # The frontend folds what it freezes, and no refit would reach that.
     kept = data_weights(graph)
-    params = {
-        each.name: tensor_array(each, None) for each in graph.initializer if each.name in kept
-    }
-    copy = _with_inputs_for(model, kept)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            mod, _ = relay.frontend.from_onnx(copy, shapes, freeze_params=True)
-    except Exception as error:  # The frontend's errors share no base class.
-        raise ModelError(f"Relay's ONNX frontend cannot import the model: {error}") from error
+        mod, copy = _convert(model, shapes, kept)
+    except ModelError:
+        if not kept:
+            raise
+        # A fork's converters may need more values than Apache's do, such as those of a MatMul.
+        kept = set()
+        mod, copy = _convert(model, shapes, kept)
+    params = {t.name: tensor_array(t, None) for t in graph.initializer if t.name in kept}
     names = {
         OUTPUT_NAMES: json.dumps([value.name for value in graph.output]),
         DIM_NAMES: json.dumps({spec.name: spec.shape for spec in inputs}),
@@ -52,6 +51,19 @@ def import_onnx_to_relay(model: onnx.ModelProto, options: Options) -> tuple[Any,
     }
     mod["main"] = mod["main"].with_attr(names)
     return mod, params
+
+
+def _convert(
+    model: onnx.ModelProto, shapes: Mapping[str, Any], params: set[str]
+) -> tuple[Any, onnx.ModelProto]:
+    """The module, and the copy of the model that the frontend was given."""
+    copy = _with_inputs_for(model, params)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return relay.frontend.from_onnx(copy, shapes, freeze_params=True)[0], copy
+    except Exception as error:  # The frontend's errors share no base class.
+        raise ModelError(f"Relay's ONNX frontend cannot import the model: {error}") from error
 
 
 def _with_inputs_for(model: onnx.ModelProto, names: set[str]) -> onnx.ModelProto:

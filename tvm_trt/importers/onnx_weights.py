@@ -8,7 +8,7 @@ import onnx
 _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16)
 # The converters of these ops pass every float operand on to Relay, and look at none.
 _ONLY_COMPUTE = frozenset(
-    """Add BatchNormalization Concat Conv ConvTranspose Div Einsum Expand Flatten Gather Gemm
+    """Add Concat Conv ConvTranspose Div Einsum Expand Flatten Gather Gemm
     Identity InstanceNormalization LayerNormalization MatMul Mul PRelu Reshape Slice Squeeze Sub
     Sum Tile Transpose Unsqueeze Where""".split()  # noqa: SIM905
 )
