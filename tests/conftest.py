@@ -3,8 +3,8 @@ import os
 import pytest
 
 from tests.support.machine import FRONTEND, HAS_GPU
-from tvm_trt_runtime import notices, tvm_variables
 from tvm_trt.frontends import frontend
+from tvm_trt_runtime import notices, tvm_variables
 
 pytest.register_assert_rewrite("tests.support.checks")
 

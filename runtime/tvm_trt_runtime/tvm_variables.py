@@ -20,7 +20,7 @@ SHAPING = (USE_FP16, USE_INT8, CALIBRATION_CALLS, WORKSPACE, MULTI_ENGINE)
 # The key, among a manifest's options, of a library that asks for INT8 as `USE_INT8` does.
 USE_UINT8 = "use_uint8"
 
-_SWITCH = {"0": False, "false": False, "1": True, "true": True}
+SWITCH_VALUES = {"0": False, "false": False, "1": True, "true": True}
 
 MakeExecutor = Callable[[Subgraph], Executor]
 
@@ -77,11 +77,11 @@ def workspace_bytes(manifest: Manifest) -> int | None:
     return count(WORKSPACE) or stored
 
 
-def switch(name: str) -> bool:
-    text = os.environ.get(name) or "0"
-    if text.lower() not in _SWITCH:
+def switch(name: str, default: bool = False) -> bool:
+    text = os.environ.get(name) or str(default)
+    if text.lower() not in SWITCH_VALUES:
         raise OptionsError(f"{name} is {text!r}, expected 0 or 1")
-    return _SWITCH[text.lower()]
+    return SWITCH_VALUES[text.lower()]
 
 
 def count(name: str) -> int:

@@ -5,18 +5,13 @@ from dataclasses import replace
 import pytest
 
 from tests.support.subgraphs import bundle_of, dense
-from tvm_trt_runtime import notices, tvm_variables
+from tvm_trt_runtime import tvm_variables
 from tvm_trt_runtime.errors import BuildError, OptionsError
 from tvm_trt_runtime.subgraph import Node, Subgraph, Tensor
 from tvm_trt_runtime.subgraph import primitives as p
 from tvm_trt_runtime.tensorrt.ahead import build_engine
 from tvm_trt_runtime.tensorrt.profiles import Range
 from tvm_trt_runtime.tensorrt.supply import Supply
-
-
-@pytest.fixture(autouse=True)
-def forget_warnings():
-    notices.warn_once.cache_clear()
 
 
 def manifest(**options):

@@ -2,11 +2,14 @@
 
 import platform
 
+import tvm
+
 from tvm_trt_runtime import TvmTrtError, bridge, cuda
 
 FRONTEND = bridge.installed_frontend()
 # In the Relay wheel that the tests use, a bare "llvm" means RISC-V.
 LLVM = "llvm" if FRONTEND == "relax" else f"llvm -mtriple={platform.machine()}-linux-gnu"
+TVM_HAS_CUDA = FRONTEND == "relax" or tvm.runtime.enabled("cuda")
 
 try:
     HAS_GPU = bool(cuda.device(0))
@@ -15,5 +18,5 @@ except TvmTrtError:
 
 
 def target_for(executor):
-    """The Relay wheel has no CUDA, so there TVM's part always runs on the CPU."""
-    return "cuda" if executor == "tensorrt" and FRONTEND == "relax" else LLVM
+    """The Relay wheel has no CUDA, so with it TVM's part always runs on the CPU."""
+    return "cuda" if executor == "tensorrt" and TVM_HAS_CUDA else LLVM
