@@ -53,8 +53,11 @@ class Device:
                 api.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
             )
         )
-        self._stream: Stream | None = None
+        self._streams: dict[bool, Stream] = {}
         self._lock = threading.Lock()
+        # CUDA refuses to wait for a device while one of its streams is being captured.
+        self.capturing = threading.RLock()
+        self.memory_size = int(check(api.cuDeviceTotalMem(handle)))
         self.architecture = f"sm_{major}{minor}"
         self.description = f"{name} ({self.architecture})"
 
@@ -70,14 +73,21 @@ class Device:
 
         There is one for all engines: CUDA does not order two such streams with each other.
         """
+        return self._stream(follows_default=True)
+
+    def capture_stream(self) -> int:
+        """For whoever holds `capturing`."""
+        return self._stream(follows_default=False)
+
+    def _stream(self, follows_default: bool) -> int:
         with self._lock:
-            if self._stream is None:
-                self._stream = Stream(self)
-            return self._stream.handle
+            if follows_default not in self._streams:
+                self._streams[follows_default] = Stream(self, follows_default)
+            return self._streams[follows_default].handle
 
     def wait(self) -> None:
         """Wait for the work of all streams."""
-        with self:
+        with self.capturing, self:
             check(driver().cuCtxSynchronize())
 
     def release_with(self, owner: object, release: Any, handle: Any) -> None:
@@ -118,11 +128,20 @@ class Memory:
         gpu.release_with(self, driver().cuMemFree, self.pointer)
 
 
-class Stream:
-    """A stream that CUDA keeps in order with the default one. Needs the device to be current."""
+class PinnedMemory:
+    """Like `Memory`, for host memory that the GPU copies with no help from the processor."""
 
-    def __init__(self, gpu: Device) -> None:
-        self.handle = int(check(driver().cuStreamCreate(0)))
+    def __init__(self, gpu: Device, size: int) -> None:
+        self.pointer = int(check(driver().cuMemAllocHost(size)))
+        gpu.release_with(self, driver().cuMemFreeHost, self.pointer)
+
+
+class Stream:
+    """Needs the device to be current. CUDA can keep it in order with the default stream."""
+
+    def __init__(self, gpu: Device, follows_default: bool) -> None:
+        flags = 0 if follows_default else int(driver().CUstream_flags.CU_STREAM_NON_BLOCKING)
+        self.handle = int(check(driver().cuStreamCreate(flags)))
         gpu.release_with(self, driver().cuStreamDestroy, self.handle)
 
 
@@ -134,6 +153,10 @@ def copy(target: int, source: int, size: int, stream: int) -> None:
 
 def synchronize(stream: int) -> None:
     check(driver().cuStreamSynchronize(stream))
+
+
+def is_being_captured(stream: int) -> bool:
+    return bool(stream and check(driver().cuStreamIsCapturing(stream)))
 
 
 @contextmanager

@@ -37,3 +37,9 @@ class OptionsError(TvmTrtError):
 
 class ModelError(TvmTrtError):
     """A model cannot be read or imported."""
+
+
+def last_line(error: Exception) -> str:
+    """TVM's errors start with a stack trace."""
+    lines = str(error).strip().splitlines()
+    return lines[-1].strip() if lines else type(error).__name__

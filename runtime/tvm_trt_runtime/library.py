@@ -76,6 +76,8 @@ class Library:
             check_seal(content)
             end, self.engines = _engines_after(content, start, len(self.bundle.subgraphs))
             self.without_engines = memoryview(content)[:end]
+            size = read_header(content[start : start + HEADER_SIZE]).total_size
+            self._content, self._code = content, ((0, start), (start + size, end))
         except FormatError as error:
             self._file.close()
             raise FormatError(f"{path}: {error}") from None
@@ -85,6 +87,10 @@ class Library:
 
     def __exit__(self, *exception: object) -> None:
         self._file.close()
+
+    def mentions(self, name: bytes) -> bool:
+        """Whether TVM's part of the file holds these bytes."""
+        return any(self._content.find(name, *span) >= 0 for span in self._code)
 
     def load_code(self, load_module: Callable[[str], Any]) -> Any:
         """TVM's module of this file, which stays loaded for the life of the process.

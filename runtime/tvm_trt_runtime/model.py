@@ -17,9 +17,12 @@ from .errors import (
     OptionsError,
     TvmTrtError,
     UnavailableError,
+    last_line,
 )
+from .graphs.shelf import CALLS_TO_SETTLE
 from .library import Library
 from .runner import Runner
+from .samples import seeded_sample
 from .streams import torch_stream
 from .subgraph import TensorSpec
 from .turns import Turns
@@ -33,6 +36,7 @@ def load(
     weights: Weights | None = None,
     refittable: bool = False,
     allow_build: bool | None = None,
+    cuda_graphs: bool | None = None,
 ) -> "Model":
     """Load an exported library.
 
@@ -42,9 +46,11 @@ def load(
     refittable: whether `refit` may be called. Such engines can be slower.
     allow_build: False refuses what the library's own engines cannot run. The default is True,
         unless the variable TVM_TRT_ALLOW_BUILD is 0.
+    cuda_graphs: whether calls that recur are replayed from CUDA graphs. The default is True,
+        unless the variable TVM_TRT_CUDA_GRAPHS is 0.
     """
     with Library(path) as library:
-        return Model(library, executor, weights, refittable, allow_build)
+        return Model(library, executor, weights, refittable, allow_build, cuda_graphs)
 
 
 class Model:
@@ -61,6 +67,7 @@ class Model:
         weights: Weights | None = None,
         refittable: bool = False,
         allow_build: bool | None = None,
+        cuda_graphs: bool | None = None,
     ) -> None:
         manifest = self._manifest = library.bundle.manifest
         self.inputs: tuple[TensorSpec, ...] = manifest.inputs
@@ -75,34 +82,47 @@ class Model:
                 "installed TVM is of the other generation"
             )
         session = Session(
-            library.bundle, executor, library.engines, weights, refittable, allow_build
+            library.bundle, executor, library.engines, weights, refittable, allow_build, cuda_graphs
         )
         if manifest.device == "cuda":
             _require_gpu(library)
         try:
             module = library.load_code(self._tvm.load_module)
         except Exception as error:  # TVM's errors share no base class.
-            raise FormatError(f"TVM cannot load {library.path}: {_last_line(error)}") from error
-        self._runner: Runner | None = Runner(self._tvm, module, manifest, session)
+            raise FormatError(f"TVM cannot load {library.path}: {last_line(error)}") from error
+        self._runner: Runner | None = Runner(self._tvm, module, library, session)
+        self._output_names = [spec.name for spec in self.outputs]
         # Calls share a turn, and each refit has its own.
         self._turns = Turns() if refittable else None
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Run the model. NumPy arrays give NumPy arrays; DLPack tensors on a GPU give the same."""
         runner, turns = self._opened(), self._turns
-        given, stream = self._check(inputs)
         if turns:
             turns.enter("run")
         try:
-            results = runner.run(given, stream)
+            results = runner.repeat(inputs) or runner.run(*self._check(inputs))
         except TvmTrtError:
             raise
         except Exception as error:
-            raise ExecutionError(f"TVM failed to run the model: {_last_line(error)}") from error
+            raise ExecutionError(f"TVM failed to run the model: {last_line(error)}") from error
         finally:
             if turns:
                 turns.leave()
-        return {spec.name: result for spec, result in zip(self.outputs, results, strict=True)}
+        return dict(zip(self._output_names, results, strict=True))
+
+    def warmup(self, *samples: Mapping[str, Any]) -> None:
+        """Build engines, compile kernels and record graphs for each sample of inputs, now.
+
+        With no sample it makes one up, of the sizes that the model was compiled to be best at.
+        """
+        for sample in samples or [seeded_sample(self._manifest)]:
+            for _ in range(CALLS_TO_SETTLE):
+                self.run(sample)
+
+    def why_no_cuda_graph(self) -> str | None:
+        """None if whole calls can be replayed. Otherwise each engine may still have a graph."""
+        return self._opened().obstacle_to_graphs()
 
     def refit(self, weights: Weights) -> None:
         """Replace weights by name, from arrays or a safetensors file, without building anything.
@@ -187,8 +207,3 @@ def _require_gpu(library: Library) -> None:
             f"{library.path} was compiled for the target cuda, and this machine has no usable GPU. "
             "To check the model here, compile it for llvm."
         ) from None
-
-
-def _last_line(error: Exception) -> str:
-    lines = str(error).strip().splitlines()
-    return lines[-1].strip() if lines else type(error).__name__

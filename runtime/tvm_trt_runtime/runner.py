@@ -1,7 +1,7 @@
 """Runs a loaded library's main function, on the device and the stream of the caller."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from types import ModuleType
 from typing import Any
@@ -13,8 +13,9 @@ from .bridge.dlpack import gpu_index
 from .bridge.session import Session
 from .buffers import gather_strided
 from .errors import ExecutionError, InputError
+from .graphs.calls import GraphedCalls
+from .library import Library
 from .streams import turns_on
-from .subgraph import Manifest
 
 # TVM's kernels assume this alignment.
 _ALIGNMENT = 64
@@ -28,11 +29,11 @@ _READ_ON_THE_HOST = frozenset(
 class Runner:
     """All that a model holds on the GPU. It is freed when the last call has let go of this."""
 
-    def __init__(self, tvm: ModuleType, module: Any, manifest: Manifest, session: Session) -> None:
+    def __init__(self, tvm: ModuleType, module: Any, library: Library, session: Session) -> None:
         self.session = session
         self._tvm = tvm
         self._module = module
-        self._manifest = manifest
+        manifest = self._manifest = library.bundle.manifest
         self._programs: dict[int | None, Any] = {}
         self._gpus: set[int] = set()
         has_kernels = tvm.has_cuda_kernels(module)
@@ -44,9 +45,26 @@ class Runner:
         # With nothing left to it, TVM's virtual machine serves either device.
         self._on_any_device = manifest.frontend == "relax" and not left_to_tvm
         self._stays_on_stream = tvm.STAYS_ON_STREAM and left_to_tvm.isdisjoint(_READ_ON_THE_HOST)
+        self._obstacle = session.obstacle_to_replay() or self._obstacle_in(library)
+        self.graphs = None if self._obstacle else GraphedCalls(tvm, module, manifest, session)
         self.free = weakref.finalize(self, _free, tvm, session, self._programs, self._gpus)
         # At exit the driver may be gone before us, and it frees everything anyway.
         self.free.atexit = False
+
+    def _obstacle_in(self, library: Library) -> str | None:
+        if not (self._on_gpu or self._on_any_device):
+            return "TVM's part runs on the CPU"
+        if any(spec.dtype is None or spec.shape is None for spec in self._manifest.inputs):
+            return "an input is not a tensor of a known dtype and rank"
+        obstacle: str | None = self._tvm.obstacle_to_capture(self._module, library.mentions)
+        return obstacle
+
+    def obstacle_to_graphs(self) -> str | None:
+        return self.graphs.obstacle if self.graphs else self._obstacle
+
+    def repeat(self, inputs: Mapping[str, Any]) -> list[Any] | None:
+        """The results, if a graph was recorded for these very inputs. They are not yet checked."""
+        return self.graphs.repeat(inputs) if self.graphs else None
 
     def run(self, inputs: Sequence[Any], caller_stream: int | None) -> list[Any]:
         """`inputs` are NumPy arrays and TVM's views of device tensors."""
@@ -67,6 +85,8 @@ class Runner:
     def _run_in_stream(
         self, inputs: Sequence[Any], gpu: int, caller_gpu: int | None, stream: int
     ) -> list[Any]:
+        if self.graphs and (replayed := self.graphs.run(inputs, gpu, stream, caller_gpu is None)):
+            return replayed
         tvm_gpu = gpu if self._on_gpu or self._on_any_device else None
         if not stream:
             return self._run_in_turn(inputs, tvm_gpu, caller_gpu, 0)
@@ -86,12 +106,8 @@ class Runner:
     ) -> list[Any]:
         if gpu is None:
             return self._run_with_copies(inputs, None, caller_gpu)
-        turns = turns_on(gpu)
-        turns.enter(stream)
-        try:
+        with turns_on(gpu).taken(stream):
             return self._run_with_copies(inputs, gpu, caller_gpu)
-        finally:
-            turns.leave()
 
     def _run_with_copies(
         self, inputs: Sequence[Any], gpu: int | None, caller_gpu: int | None

@@ -1,7 +1,8 @@
 """Lets callers of one kind run together, and those of another kind only after them."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 
 
 class Turns:
@@ -27,6 +28,14 @@ class Turns:
                     self._between()
                 self._kind = kind
             self._inside += 1
+
+    @contextmanager
+    def taken(self, kind: Hashable) -> Iterator[None]:
+        self.enter(kind)
+        try:
+            yield
+        finally:
+            self.leave()
 
     def leave(self) -> None:
         with self._lock:

@@ -10,9 +10,9 @@ import numpy as np
 
 from . import pages
 from .errors import InputError, UnavailableError
-from .replay import replay
 from .subgraph import Bundle, Manifest, Subgraph, Weight
 from .subgraph.bundle import WeightSpec
+from .transforms import replay
 
 _log = logging.getLogger("tvm_trt")
 

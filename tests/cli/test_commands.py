@@ -161,3 +161,18 @@ def test_progress_shows_on_a_terminal_only():
     subprocess.run(command, cwd=folder, stderr=terminal, check=True)
     assert b"Thinking ... " in os.read(screen, 1000)
     assert not subprocess.run(command, cwd=folder, capture_output=True, check=True).stderr
+
+
+def test_bench_gives_percentiles_throughput_and_partitions(cli, executor, tmp_path):
+    library = tmp_path / "net.so"
+    cli(f"compile model.onnx -o {library} --target {target_for(executor)} --dim batch=1:3:8")
+    status, out, _ = cli(f"bench {library} --executor {executor} --seconds 0.02 --json")
+    result = json.loads(out)
+    assert (status, result["inputs"]) == (0, ["image: float32[3, 4]"])
+    assert (result["why_no_cuda_graph"] is None) == (executor == "tensorrt")
+    assert list(result["latency_ms"]) == ["50", "90", "95", "99", "100"]
+    assert min(result["calls_per_second"], *result["partition_ms"]) > 0
+    _, out, _ = cli(f"bench {library} --executor {executor} --seconds 0.02 --inputs good.npz")
+    assert "float32[2, 4]" in out
+    assert "Partition 0 alone" in out
+    assert "--seconds is 0" in cli(f"bench {library} --seconds 0")[2]

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from tvm_trt_runtime import TvmTrtError, __version__
 
 from ..report.text import printable
-from . import build, cache, compile, doctor, inspect, run, verify
+from . import bench, build, cache, compile, doctor, inspect, run, verify
 
 _COMMANDS = {
     "compile": compile,
     "build": build,
     "run": run,
+    "bench": bench,
     "inspect": inspect,
     "verify": verify,
     "cache": cache,

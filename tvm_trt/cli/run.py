@@ -12,9 +12,13 @@ from ..report.text import describe_tensor
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_library_arguments(parser)
+    parser.add_argument("--outputs", type=Path, help="the .npz file to write")
+
+
+def add_library_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("library", type=Path)
     parser.add_argument("--inputs", type=Path, help="an .npz file with an array for each input")
-    parser.add_argument("--outputs", type=Path, help="the .npz file to write")
     parser.add_argument("--weights", type=Path, help="a safetensors file of weights to use")
     parser.add_argument("--executor", choices=EXECUTORS, help="default: tensorrt")
 

@@ -6,9 +6,9 @@ from typing import NoReturn
 
 import numpy as np
 
-from tvm_trt_runtime.replay import transposition
 from tvm_trt_runtime.subgraph import Node, Subgraph, Weight
 from tvm_trt_runtime.subgraph import primitives as p
+from tvm_trt_runtime.transforms import transposition
 
 from .extract import extract
 from .values import Unsupported, Value

@@ -12,11 +12,11 @@ from tvm_trt_runtime.buffers import Executor
 from tvm_trt_runtime.errors import ExecutionError, InputError
 from tvm_trt_runtime.library import Library
 from tvm_trt_runtime.subgraph import Bundle, Node, Subgraph
+from tvm_trt_runtime.subgraph.dataflow import Dataflow
 
 from ..building import CompiledModel, build
 from ..frontends import frontend
 from ..options import Options, in_float32
-from ..passes.dataflow import Dataflow
 from ..passes.quantize import dense_weight
 from ..passes.statistics import Statistics
 from ..targets import resolve_target

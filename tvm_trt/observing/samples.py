@@ -17,8 +17,6 @@ from ..options import Samples
 
 Arrays = dict[str, np.ndarray]
 
-_DEFAULT_SIZE = 4
-
 
 def read_samples(samples: Samples, manifest: Manifest, retyped: str | None = None) -> list[Arrays]:
     """Inputs that were changed to the dtype `retyped` also take the model's own float32."""
@@ -39,21 +37,6 @@ def read_samples(samples: Samples, manifest: Manifest, retyped: str | None = Non
             f"there are no samples{where.replace(' of ', ' in ', 1)}: sample 0 is missing"
         )
     return checked
-
-
-def seeded_sample(manifest: Manifest) -> Arrays:
-    """Normal floats, and integers that are 0 or 1, which serve as indices and as masks."""
-    random = np.random.default_rng(0)
-    sample = {}
-    for spec in manifest.inputs:
-        if spec.dtype is None or spec.shape is None:
-            raise InputError(f"the model does not give the type of {spec.name!r}, so pass inputs")
-        sizes = {label: bounds.opt for label, bounds in manifest.bounds.items()}
-        shape = [s if isinstance(s, int) else sizes.get(s, _DEFAULT_SIZE) for s in spec.shape]
-        is_float = "float" in spec.dtype
-        values = random.standard_normal(shape) if is_float else random.random(shape) < 0.75
-        sample[spec.name] = np.asarray(values).astype(to_numpy(spec.dtype))
-    return sample
 
 
 def _split(arrays: Arrays, manifest: Manifest, path: object) -> list[Arrays]:

@@ -6,19 +6,20 @@ from collections.abc import Sequence
 from tvm_trt_runtime.dtypes import FLOATS
 from tvm_trt_runtime.errors import OptionsError
 from tvm_trt_runtime.subgraph import Node
+from tvm_trt_runtime.subgraph.dataflow import Dataflow
+from tvm_trt_runtime.subgraph.rewriting import Rewritten
 
 from ..lowering import Value
 from ..options import Options
 from ..passes.analysis import Analysis
 from ..passes.autocast import autocast
 from ..passes.choice import choose_float32
-from ..passes.dataflow import Dataflow
+from ..passes.gelu import fuse_gelus
 from ..passes.hazards import deciding_tensors
 from ..passes.layer_norm import fuse_layer_norms
 from ..passes.limits import Limits, peak
 from ..passes.precision_rules import labels, matches
 from ..passes.quantize import quantize
-from ..passes.rewriting import Rewritten
 from ..passes.statistics import ObservedOptions, Statistics
 from ..report.precision import Precision, describe_precision, sizes_of
 from .regions import Region
@@ -34,6 +35,7 @@ def apply_passes(order: Sequence[Step | Region], options: Options) -> dict[Regio
     sizes = {region: sizes_of(region.producers) for region in regions}
     for region in regions:
         _replace(region, fuse_layer_norms(region.subgraph))
+        _replace(region, fuse_gelus(region.subgraph))
     if not (options.low_dtype or options.quantize):
         return {r: describe_precision(r.subgraph, sizes[r], {}, {}) for r in regions}
     _check_patterns(order, options)

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from tvm_trt_runtime.dtypes import FLOATS
-from tvm_trt_runtime.replay import can_replay
 from tvm_trt_runtime.subgraph import Subgraph, Weight
 from tvm_trt_runtime.subgraph.bundle import WeightSpec
+from tvm_trt_runtime.transforms import can_replay
 
 from ..lowering.constants import USED_BY_TVM, refit_refusal
 from .steps import Step

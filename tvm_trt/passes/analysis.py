@@ -6,11 +6,11 @@ from collections.abc import Collection
 
 from tvm_trt_runtime.subgraph import Node, Subgraph, Tensor
 from tvm_trt_runtime.subgraph import primitives as p
+from tvm_trt_runtime.subgraph.dataflow import Dataflow, floats, is_move, kind, scalar_of
 
 from ..options import Options
 from . import hazards
 from .attention import find_masks
-from .dataflow import Dataflow, floats, is_move, kind, scalar_of
 from .limits import Limits, peak
 from .statistics import Statistics
 

@@ -2,8 +2,7 @@
 
 from tvm_trt_runtime.subgraph import Node, Tensor
 from tvm_trt_runtime.subgraph import primitives as p
-
-from .dataflow import Dataflow, floats, is_product, is_relayout, kind
+from tvm_trt_runtime.subgraph.dataflow import Dataflow, floats, is_product, is_relayout, kind
 
 # After these, a very negative score is still one, and softmax gives it no weight.
 _KEEPS_MASK = ("add", "sub", "max", "select", "reshape")

@@ -7,12 +7,12 @@ import numpy as np
 from tvm_trt_runtime.dtypes import to_numpy
 from tvm_trt_runtime.subgraph import Node, Tensor
 from tvm_trt_runtime.subgraph import primitives as p
+from tvm_trt_runtime.subgraph.dataflow import floats
+from tvm_trt_runtime.subgraph.rewriting import Rewriter, Rewritten, constant
 
 from .analysis import Analysis
 from .attention import attention_products
 from .choice import is_float32
-from .dataflow import floats
-from .rewriting import Rewriter, Rewritten, constant
 
 # TensorRT makes one kernel that accumulates in float32 of: two casts up, a product, a cast down.
 # Convolutions and attention are left without these casts, in the forms that it fuses.

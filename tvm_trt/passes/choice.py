@@ -2,9 +2,16 @@
 
 from tvm_trt_runtime.subgraph import Node, Tensor
 from tvm_trt_runtime.subgraph import primitives as p
+from tvm_trt_runtime.subgraph.dataflow import (
+    Dataflow,
+    floats,
+    is_move,
+    is_product,
+    is_relayout,
+    kind,
+)
 
 from .analysis import Analysis
-from .dataflow import Dataflow, floats, is_move, is_product, is_relayout, kind
 from .precision_rules import RULES, is_named
 
 _TESTS = (*p.COMPARISONS, "isnan", "isinf")

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from tvm_trt_runtime.dtypes import BYTES, FLOATS, INTS
 from tvm_trt_runtime.subgraph import Node, Tensor
 from tvm_trt_runtime.subgraph import primitives as p
-
-from .dataflow import Dataflow, floats, is_move, is_product, kind, scalar_of
+from tvm_trt_runtime.subgraph.dataflow import Dataflow, floats, is_move, is_product, kind, scalar_of
 
 _ROUNDINGS = ("floor", "ceil", "round", "floor_div")
 # A rounding error in the operand of these gives another answer, not a nearby one.

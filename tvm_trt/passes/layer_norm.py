@@ -5,9 +5,8 @@ import numpy as np
 from tvm_trt_runtime.dtypes import to_numpy
 from tvm_trt_runtime.subgraph import Node, Subgraph, Tensor
 from tvm_trt_runtime.subgraph import primitives as p
-
-from .dataflow import Dataflow, kind, scalar_of
-from .rewriting import Rewriter, Rewritten, constant
+from tvm_trt_runtime.subgraph.dataflow import Dataflow, kind, scalar_of
+from tvm_trt_runtime.subgraph.rewriting import Rewriter, Rewritten, constant
 
 
 def fuse_layer_norms(subgraph: Subgraph) -> Rewritten:

@@ -8,10 +8,10 @@ import numpy as np
 from tvm_trt_runtime.dtypes import to_numpy
 from tvm_trt_runtime.subgraph import Node
 from tvm_trt_runtime.subgraph import primitives as p
+from tvm_trt_runtime.subgraph.dataflow import floats, is_move, kind
 
 from . import hazards
 from .analysis import DEEP_REDUCTION, Analysis, is_deep
-from .dataflow import floats, is_move, kind
 from .limits import MAX_MASKS
 
 OP_PREFIX = "op:"

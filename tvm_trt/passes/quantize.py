@@ -10,11 +10,11 @@ import numpy as np
 
 from tvm_trt_runtime.subgraph import Node, Tensor, Weight
 from tvm_trt_runtime.subgraph import primitives as p
+from tvm_trt_runtime.subgraph.dataflow import Dataflow
+from tvm_trt_runtime.subgraph.rewriting import Rewriter, Rewritten, constant
 
 from .analysis import Analysis
-from .dataflow import Dataflow
 from .precision_rules import is_named
-from .rewriting import Rewriter, Rewritten, constant
 from .scales import Calibration, Quantizer
 
 # A product whose result is further off than this, relative to its norm, is not quantized.

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from tvm_trt_runtime.dtypes import QUANTIZED
 from tvm_trt_runtime.subgraph import Dim, Node, Subgraph, Tensor
 from tvm_trt_runtime.subgraph import primitives as p
+from tvm_trt_runtime.subgraph.dataflow import Dataflow, is_product, is_relayout
 
 from ..lowering.values import Producer
-from ..passes.dataflow import Dataflow, is_product, is_relayout
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,14 @@ from tvm_trt_runtime import cuda, progress
 from tvm_trt_runtime.bridge.session import executor_class
 from tvm_trt_runtime.buffers import Executor
 from tvm_trt_runtime.errors import ExecutionError, InputError, OptionsError, UnavailableError
+from tvm_trt_runtime.samples import seeded_sample
 from tvm_trt_runtime.subgraph import Bundle, Subgraph
 
 from ..building import build
 from ..compiler import device_of, import_module
 from ..frontends import checked_options, frontend, observed, stored_bundle, with_io_types
 from ..observing.probe import Probe, host_target, loaded
-from ..observing.samples import Arrays, read_samples, seeded_sample
+from ..observing.samples import Arrays, read_samples
 from ..options import Options, Samples, repeatable
 from ..passes.limits import Limits
 from ..targets import resolve_target

@@ -5,8 +5,9 @@
 
 import ctypes
 import functools
+import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,12 @@ import tvm_ffi
 
 from .. import errors
 from ..buffers import Buffer
+from ..graphs.replays import Traced
 from ..subgraph import Manifest
-from . import EMPTY_POOL_FUNCTION, MOVE_FUNCTION, RUN_FUNCTION
+from . import EMPTY_POOL_FUNCTION, MOVE_FUNCTION, RUN_FUNCTION, trim
 from .dlpack import CUDA, gpu_index
 from .session import session_for
+from .views import view as view
 
 # Whether a call that gets device tensors does all of its work on TVM's current stream.
 STAYS_ON_STREAM = True
@@ -98,6 +101,23 @@ def address(tensor: Any) -> int:
     return int(tensor.data_ptr())
 
 
+def empty(shape: Sequence[int], dtype: str, gpu: int | None) -> Any:
+    import tvm
+
+    return tvm.runtime.empty(shape, dtype, _device(gpu))
+
+
+def reference_count(tensor: Any) -> ctypes.c_uint32:
+    """The live counter, with which TVM's C ABI starts every object."""
+    return ctypes.c_uint32.from_address(tensor.__chandle__())
+
+
+def obstacle_to_capture(module: Any, mentions: Callable[[bytes], bool]) -> str | None:
+    from .capturing import obstacle
+
+    return obstacle(module, mentions)
+
+
 def copy_to(tensor: Any, gpu: int | None) -> Any:
     return tensor.copyto(_device(gpu))
 
@@ -122,6 +142,39 @@ class Program:
             self._thread.machine = VirtualMachine(self._module, _device(self._gpu))
             self._thread.main = self._thread.machine["main"]
         return _flatten(self._thread.main(*inputs))
+
+
+class Tracer:
+    """The main function on a virtual machine that tells which memory each run has used."""
+
+    READS_IN_PLACE = True
+
+    def __init__(self, module: Any, manifest: Manifest, gpu: int | None) -> None:
+        from tvm.runtime.vm import VirtualMachine
+
+        self._gpu = gpu
+        storages: list[tuple[Any, int]] = []
+
+        def keep_storage(_: Any, name: str, is_before: bool, result: Any, *operands: Any) -> None:
+            # Once released, it would go back to TVM's pool, and from there to another call.
+            if name == "vm.builtin.alloc_storage" and not is_before:
+                storages.append((result, math.prod(operands[1])))
+
+        self._storages = storages
+        self._machine = VirtualMachine(module, _device(gpu))
+        self._machine.set_instrument(keep_storage)
+
+    def tensors_like(self, inputs: Sequence[Any]) -> list[Any]:
+        return [empty(tuple(each.shape), str(each.dtype), self._gpu) for each in inputs]
+
+    def __call__(self, inputs: Sequence[Any]) -> Traced:
+        with trim.deferred() as counts:
+            outputs = _flatten(self._machine["main"](*inputs))
+        storages, self._storages[:] = self._storages[:], []
+        if not all(isinstance(t, tvm_ffi.Tensor) and gpu_index(t) == self._gpu for t in outputs):
+            raise errors.ExecutionError("an output is not a tensor on the GPU")
+        rows = {i: counts[t.data_ptr()] for i, t in enumerate(outputs) if t.data_ptr() in counts}
+        return Traced(outputs, rows, storages, sum(size for _, size in storages))
 
 
 @functools.cache

@@ -5,7 +5,7 @@ Its stubs pass on their raw argument array, which holds a `DLTensor` pointer for
 
 import ctypes
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -19,6 +19,7 @@ from tvm.runtime.vm import VirtualMachine
 from .. import dtypes
 from ..buffers import Buffer
 from ..errors import InputError
+from ..graphs.replays import Traced
 from ..subgraph import Manifest
 from . import EMPTY_POOL_FUNCTION, RUN_FUNCTION
 from .dlpack import CUDA
@@ -26,6 +27,12 @@ from .session import session_for
 
 # Relay's executors copy inputs, outputs and sizes on the default stream, whichever is current.
 STAYS_ON_STREAM = False
+
+_NOT_CAPTURED = {
+    b"TVMBackendAllocWorkspace": "a kernel of TVM's borrows memory while it runs",
+    b"tvm.contrib.": "TVM calls a library",
+    b'"__copy"': "TVM copies between devices",
+}
 
 _thread = threading.local()
 _cuda_stream = tvm.get_global_func("runtime.get_cuda_stream", allow_missing=True)
@@ -83,7 +90,7 @@ def has_cuda_kernels(module: Any) -> bool:
 
 def from_numpy(array: np.ndarray, gpu: int | None) -> Any:
     raw = array.view(np.uint16) if array.dtype.name == "bfloat16" else array
-    return tvm.nd.empty(array.shape, array.dtype.name, _device(gpu)).copyfrom(raw)
+    return empty(array.shape, array.dtype.name, gpu).copyfrom(raw)
 
 
 def from_dlpack(tensor: Any) -> Any:
@@ -105,6 +112,28 @@ def is_compact(tensor: Any) -> bool:
 
 def address(tensor: Any) -> int:
     return _buffer(tensor.handle.contents).pointer
+
+
+def empty(shape: Sequence[int], dtype: str, gpu: int | None) -> Any:
+    return tvm.nd.empty(shape, dtype, _device(gpu))
+
+
+def view(tensor: Any, shape: Sequence[int]) -> Any:
+    """It holds a reference to `tensor`."""
+    return tensor._create_view(shape)
+
+
+def reference_count(tensor: Any) -> ctypes.c_uint32:
+    """The live counter. It and a deleter end the header, and the `DLTensor` follows that."""
+    header_end = ctypes.addressof(tensor.handle.contents)
+    return ctypes.c_uint32.from_address(header_end - ctypes.sizeof(ctypes.c_void_p) - 4)
+
+
+def obstacle_to_capture(module: Any, mentions: Callable[[bytes], bool]) -> str | None:
+    """`mentions` tells whether the library's code holds a name."""
+    if module.type_key != "GraphExecutorFactory":
+        return "Relay's virtual machine computes sizes on the host"
+    return next((reason for name, reason in _NOT_CAPTURED.items() if mentions(name)), None)
 
 
 def copy_to(tensor: Any, gpu: int | None) -> Any:
@@ -150,6 +179,31 @@ class Program:
         if not hasattr(self._thread, "machine"):
             self._thread.machine = VirtualMachine(self._module, _device(self._gpu))
         return _flatten(self._thread.machine.invoke("main", *inputs))
+
+
+class Tracer:
+    """A graph executor for one recording. All its memory is its own, and none moves."""
+
+    READS_IN_PLACE = False
+
+    def __init__(self, module: Any, manifest: Manifest, gpu: int | None) -> None:
+        self._graph = GraphModule(module["default"](_device(gpu)))
+        self._names = [spec.name for spec in manifest.inputs]
+        self._gpu = gpu
+
+    def tensors_like(self, inputs: Sequence[Any]) -> list[Any]:
+        """The executor's own, which are the only ones that it can be called with."""
+        return [
+            self._graph.get_input(name)
+            if self._graph.get_input_index(name) >= 0
+            else empty(each.shape, str(each.dtype), self._gpu)
+            for name, each in zip(self._names, inputs, strict=True)
+        ]
+
+    def __call__(self, inputs: Sequence[Any]) -> Traced:
+        self._graph.run()
+        outputs = [self._graph.get_output(i) for i in range(self._graph.get_num_outputs())]
+        return Traced(outputs, {}, [self._graph], 0)
 
 
 def _device(gpu: int | None) -> Any:

@@ -15,10 +15,11 @@ from .. import pages, tvm_variables
 from ..buffers import Buffer, Executor, memory_at
 from ..embedded import EmbeddedEngine
 from ..errors import ExecutionError, FormatError, OptionsError
+from ..lanes import Lanes
 from ..library import engines_in
 from ..subgraph import Bundle, Manifest, Subgraph
 from ..subgraph.container import HEADER_SIZE, read_header
-from ..tvm_variables import MakeExecutor
+from ..tvm_variables import MakeExecutor, switch
 from ..weights import Weights, completed, named_for_refit, substituted
 
 EXECUTORS = ("tensorrt", "reference")
@@ -43,9 +44,13 @@ class Session:
         weights: Weights | None = None,
         refittable: bool = False,
         allow_build: bool | None = None,
+        cuda_graphs: bool | None = None,
     ) -> None:
         self.executor = executor or os.environ.get("TVM_TRT_EXECUTOR") or EXECUTORS[0]
         self._make = executor_class(self.executor)
+        self.lanes = Lanes(
+            switch("TVM_TRT_CUDA_GRAPHS", True) if cuda_graphs is None else cuda_graphs
+        )
         given = self._subgraphs = completed(bundle, weights)
         if refittable:
             self._subgraphs = tuple(named_for_refit(each, bundle.manifest) for each in given)
@@ -54,10 +59,12 @@ class Session:
         makers = [self._make] * len(given)
         if self.executor == "tensorrt":
             makers = [
-                _tensorrt(bundle.manifest, engine, whole if refittable else None, allow_build)
+                _tensorrt(
+                    bundle.manifest, engine, whole if refittable else None, allow_build, self.lanes
+                )
                 for whole, engine in itertools.zip_longest(given, engines)
             ]
-        self._executors = [
+        self.executors = [
             tvm_variables.converted(subgraph, make, conversion)
             for subgraph, make in zip(self._subgraphs, makers, strict=True)
         ]
@@ -65,17 +72,29 @@ class Session:
     def run(self, partition: int, buffers: Sequence[Buffer], stream: int) -> None:
         if not 0 <= partition < len(self._counts):
             raise FormatError(f"the library calls partition {partition}, which it does not hold")
-        executors = getattr(_thread, "substitutes", None) or self._executors
+        executors = getattr(_thread, "substitutes", None) or self.executors
         if not executors:
             raise ExecutionError("the model is closed")
         inputs, outputs = self._counts[partition]
         executors[partition].run(buffers[:inputs], buffers[-outputs:], stream)
 
+    def obstacle_to_replay(self) -> str | None:
+        """Why every call has to reach the executors, if that is so for good."""
+        if self.executor != "tensorrt":
+            return f"the {self.executor} executor runs on the CPU"
+        if not self.lanes.uses_graphs:
+            return "CUDA graphs are turned off"
+        return None
+
+    def is_calibrating(self) -> bool:
+        return not all(getattr(each, "can_be_replayed", True) for each in self.executors)
+
     def refit(self, arrays: Mapping[str, np.ndarray]) -> None:
         """No call may be under way."""
-        old, executors = self._subgraphs, self._executors
+        old, executors = self._subgraphs, self.executors
         # This is the last step that can refuse.
         new = self._subgraphs = substituted(old, arrays)
+        self.lanes.clear()
         try:
             for number, subgraph in enumerate(new):
                 if subgraph is old[number]:
@@ -90,7 +109,8 @@ class Session:
             raise
 
     def close(self) -> None:
-        self._executors, self._subgraphs = [], ()
+        self.lanes.clear()
+        self.executors, self._subgraphs = [], ()
 
     def __enter__(self) -> None:
         _thread.session = self
@@ -104,6 +124,7 @@ def _tensorrt(
     engine: EmbeddedEngine | None,
     refittable: Subgraph | None,
     allow_build: bool | None,
+    lanes: Lanes,
 ) -> MakeExecutor:
     """`refittable` is the subgraph of a refittable model, with the names of all its weights."""
     from ..tensorrt.executor import TensorRtExecutor
@@ -112,18 +133,13 @@ def _tensorrt(
     supply = Supply(
         engine,
         refittable is not None,
-        _building_is_allowed() if allow_build is None else allow_build,
+        switch("TVM_TRT_ALLOW_BUILD", True) if allow_build is None else allow_build,
         tvm_variables.workspace_bytes(manifest),
-        tvm_variables.switch(tvm_variables.MULTI_ENGINE),
+        switch(tvm_variables.MULTI_ENGINE),
     )
-    return lambda subgraph: TensorRtExecutor(subgraph, supply.checked(refittable or subgraph))
-
-
-def _building_is_allowed() -> bool:
-    value = os.environ.get("TVM_TRT_ALLOW_BUILD") or "1"
-    if value not in ("0", "1"):
-        raise OptionsError(f"TVM_TRT_ALLOW_BUILD is {value!r}, expected 0 or 1")
-    return value == "1"
+    return lambda subgraph: TensorRtExecutor(
+        subgraph, supply.checked(refittable or subgraph), lanes
+    )
 
 
 @contextmanager

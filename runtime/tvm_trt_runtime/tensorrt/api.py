@@ -8,7 +8,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -36,6 +36,8 @@ IS_RTX: bool = trt.__name__ == "tensorrt_rtx"
 VERSION = f"{'TensorRT-RTX' if IS_RTX else 'TensorRT'} {trt.__version__}"
 # RTX compiles its kernels when a context is made; enterprise TensorRT times them while it builds.
 BUILDS_WITHOUT_GPU = IS_RTX
+# They were measured on RTX alone.
+GAINS_FROM_REWRITES = IS_RTX
 
 DTYPES = {
     "float32": trt.float32,
@@ -97,28 +99,56 @@ def add_normalization(network: Any, data: Any, scale: Any, bias: Any, axes: int)
     return add(data, scale, bias, axes)
 
 
+def overlaps_unsafely(architecture: str) -> bool:
+    """Whether the kernels of an engine can race on this GPU. See `races.py`."""
+    return IS_RTX and int(architecture.removeprefix("sm_")) >= 90
+
+
+class _IdleProfiler(trt.IProfiler):  # type: ignore[name-defined]
+    def report_layer_time(self, layer_name: str, ms: float) -> None:
+        """Nobody asks for the report."""
+
+
+# When RTX compiles kernels for the very sizes of a call, to replace those that take any size.
+Specialization = Literal["now", "later", "never"]
+_STRATEGIES = {"now": "EAGER", "later": "LAZY", "never": "NONE"}
+
+
 class ExecutionContext:
-    """`handle` is TensorRT's context, or None if it could make none.
+    """`handle` is TensorRT's context, or None if it could make none. It brings no scratch memory.
 
     On RTX it starts from the compiled `kernels`. Each context has its own copy: threads whose
     contexts share one crash the process.
     """
 
-    def __init__(self, engine: Any, kernels: bytes | None) -> None:
+    def __init__(
+        self, runtime: Any, engine: Any, kernels: bytes | None, specialize: Specialization
+    ) -> None:
         # Attributes are destroyed in this order, in which each needs those after it.
         self.handle: Any = None
+        self._profiler: Any = None
         self._config: Any = None
         self._kernels: Any = None
         self._engine = engine
-        if not IS_RTX:
-            self.handle = engine.create_execution_context()
-            return
-        self._config = engine.create_runtime_config()
-        self._kernels = self._config.create_runtime_cache()
-        if kernels:
-            self._kernels.deserialize(kernels)
-        self._config.set_runtime_cache(self._kernels)
-        self.handle = engine.create_execution_context(self._config)
+        self._runtime = runtime
+        no_scratch = trt.ExecutionContextAllocationStrategy.USER_MANAGED
+        if IS_RTX:
+            self._config = engine.create_runtime_config()
+            self._config.set_execution_context_allocation_strategy(no_scratch)
+            self._config.dynamic_shapes_kernel_specialization_strategy = getattr(
+                trt.DynamicShapesKernelSpecializationStrategy, _STRATEGIES[specialize]
+            )
+            self._kernels = self._config.create_runtime_cache()
+            if kernels:
+                self._kernels.deserialize(kernels)
+            self._config.set_runtime_cache(self._kernels)
+        self.handle = engine.create_execution_context(self._config or no_scratch)
+        self.scratch_size: int = engine.device_memory_size_v2
+
+    def keep_kernels_apart(self) -> None:
+        """For a profiler, TensorRT puts an event after each kernel, and none starts before it."""
+        self.handle.profiler = self._profiler = _IdleProfiler()
+        self.handle.enqueue_emits_profile = False
 
     def compiled_kernels(self) -> bytes | None:
         return None if self._kernels is None else bytes(self._kernels.serialize())

@@ -1,5 +1,7 @@
 """Turns a subgraph into a strongly typed TensorRT network, and that into a plan."""
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 from ..dtypes import BYTES
@@ -11,7 +13,8 @@ from .api import DTYPES, trt
 from .layers import LAYERS, NetworkContext
 from .profiles import Profile
 from .refit import refittable_tensors
-from .safeguards import safeguarded, shared_memory_limit
+from .rewrites import rewritten
+from .safeguards import safeguarded
 
 
 class Refused(BuildError):
@@ -40,14 +43,12 @@ def build_plan(
         builder = trt.Builder(api.LOGGER)
         net = NetworkContext(api.create_network(builder), refittable)
         _add_inputs(net, subgraph)
-        for number, parts in enumerate(safeguarded(subgraph)):
+        for number, parts in _parts(subgraph, refittable):
             _add_node(net, subgraph, number, parts, errors)
         _mark_outputs(net, subgraph)
         config = builder.create_builder_config()
         if workspace is not None:
             config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace)
-        if api.IS_RTX and (limit := shared_memory_limit(subgraph)):
-            config.set_memory_pool_limit(trt.MemoryPoolType.TACTIC_SHARED_MEMORY, limit)
         if refittable and _mark_refittable(net, subgraph, errors):
             config.set_flag(trt.BuilderFlag.REFIT_INDIVIDUAL)
         if profile:
@@ -57,6 +58,17 @@ def build_plan(
         reason = " ".join(errors) or "it gave no reason"
         raise Refused(reason, subgraph, names.blamed_node(reason, subgraph))
     return bytes(plan)
+
+
+def _parts(subgraph: Subgraph, refittable: bool) -> Iterator[tuple[int, list[Node]]]:
+    """The number of each node that is needed, and the nodes to build in its place."""
+    numbers = {node: number for number, node in enumerate(subgraph.nodes)}
+    if api.GAINS_FROM_REWRITES:
+        subgraph, origins = rewritten(subgraph, refittable)
+        numbers = {node: numbers[origin] for node, origin in origins.items()}
+    pairs = zip(subgraph.nodes, safeguarded(subgraph), strict=True)
+    for number, group in itertools.groupby(pairs, lambda pair: numbers[pair[0]]):
+        yield number, [part for _, parts in group for part in parts]
 
 
 def _add_inputs(net: NetworkContext, subgraph: Subgraph) -> None:

@@ -1,12 +1,16 @@
 """Runs a partition on TensorRT, with an engine that covers the sizes of each call."""
 
+import dataclasses
 import logging
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 from .. import cuda
 from ..buffers import Buffer, match_shape
-from ..errors import BuildError
+from ..errors import BuildError, ExecutionError
+from ..graphs.recording import Recording, current_recording
+from ..lanes import Lanes
 from ..subgraph import Subgraph
 from . import profiles
 from .engine import Engine
@@ -19,11 +23,14 @@ _MAX_ENGINES_PER_GPU = 4
 
 
 class TensorRtExecutor:
-    def __init__(self, subgraph: Subgraph, supply: Supply | None = None) -> None:
+    def __init__(
+        self, subgraph: Subgraph, supply: Supply | None = None, lanes: Lanes | None = None
+    ) -> None:
         # Plans are for these weights, whatever was refitted since, so that none is built again.
         self._planned = subgraph
         self._subgraph = subgraph
         self._supply = supply or Supply()
+        self._lanes = lanes or Lanes()
         self._engines: dict[int, list[Engine]] = {}
         self._lock = threading.Lock()
         self._latest: tuple[object, Engine] | None = None
@@ -31,12 +38,35 @@ class TensorRtExecutor:
     def run(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], stream: int) -> None:
         index = outputs[0].gpu
         with cuda.device(cuda.current_device_index() if index is None else index) as gpu:
+            has_work = any(0 not in buffer.shape for buffer in outputs)
+            if recording := current_recording():
+                if has_work:
+                    self._record(recording, inputs, outputs, stream)
+                return
             signature = gpu, [buffer.shape for buffer in inputs]
             latest = self._latest
             if latest is None or latest[0] != signature:
                 latest = self._latest = signature, self._engine_for(inputs, gpu)
-            if any(0 not in buffer.shape for buffer in outputs):
-                latest[1].context().run(inputs, outputs, stream)
+            if has_work:
+                lane = self._lanes.for_host(gpu) if index is None else self._lanes.on(index, stream)
+                with lane.lock:
+                    latest[1].run(inputs, outputs, lane)
+
+    def _record(
+        self,
+        recording: Recording[Any],
+        inputs: Sequence[Buffer],
+        outputs: Sequence[Buffer],
+        stream: int,
+    ) -> None:
+        if outputs[0].gpu is None:
+            raise ExecutionError("a partition works on host memory")
+        if recording.script:
+            next(recording.script).run(inputs, outputs, recording.lane, stream)
+        else:
+            engine = self._engine_for(inputs, recording.lane.gpu)
+            recording.contexts.append(engine.rehearse(inputs, outputs, recording.lane))
+            recording.in_order |= engine.in_order
 
     def refit(self, subgraph: Subgraph) -> None:
         """Take the weights of `subgraph`. No call may be under way."""
@@ -52,7 +82,7 @@ class TensorRtExecutor:
         if failure := engine.refit(self._subgraph):
             _log.warning("TensorRT cannot refit an engine, so it needs a new one: %s", failure)
             self._planned = self._subgraph
-            self._supply = Supply(None, self._supply.refittable, self._supply.allow_build)
+            self._supply = dataclasses.replace(self._supply, embedded=None)
         return not failure
 
     def _engine_for(self, inputs: Sequence[Buffer], gpu: cuda.Device) -> Engine:
@@ -70,7 +100,8 @@ class TensorRtExecutor:
             if not self._refitted(engine):
                 engine = self._load(sizes, previous, gpu)
             kept = [old for old in engines if not _contains(engine.profile, old.profile)]
-            engines[:] = [engine, *kept][:_MAX_ENGINES_PER_GPU]
+            limit = None if self._supply.engine_per_size else _MAX_ENGINES_PER_GPU
+            engines[:] = [engine, *kept][:limit]
             return engine
 
     def _load(

@@ -22,16 +22,6 @@ def safeguarded(subgraph: Subgraph) -> list[list[Node]]:
     return list(map(_Guard().replacement, subgraph.nodes))
 
 
-def shared_memory_limit(subgraph: Subgraph) -> int | None:
-    """The bytes that a kernel may use, where that must be limited.
-
-    On Hopper, the convolution kernels that use more race with the kernel before them: ResNet-50
-    was off by up to 5e-2, differently in each call. RTX's own cards have no more than this.
-    """
-    has_convolutions = any(isinstance(node.op, _CONVOLUTIONS) for node in subgraph.nodes)
-    return 100 * 1024 if has_convolutions else None
-
-
 class _Guard:
     def __init__(self) -> None:
         self._added: list[Node] = []

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tvm_trt_runtime.subgraph import Node, Subgraph, Tensor, Weight
-from tvm_trt_runtime.subgraph import primitives as p
+from . import primitives as p
+from .graph import Node, Subgraph, Tensor, Weight
 
 
 class Rewritten(NamedTuple):

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from tvm_trt_runtime.dtypes import FLOATS
-from tvm_trt_runtime.subgraph import Node, Subgraph, Tensor
-from tvm_trt_runtime.subgraph import primitives as p
+from ..dtypes import FLOATS
+from . import primitives as p
+from .graph import Node, Subgraph, Tensor
 
 Test = Callable[[Node], bool]
 

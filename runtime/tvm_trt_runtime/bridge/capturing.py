@@ -1,0 +1,128 @@
+"""Tells whether a Relax library's `main` queues the same GPU work whenever its input shapes recur.
+
+Only then may one CUDA graph stand in for it. What is not known to be harmless is an obstacle.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from . import MOVE_FUNCTION
+from .trim import TRIM_FUNCTION
+from .views import VIEW_FUNCTION
+
+_BUILTIN = "vm.builtin."
+# What a result may still go through once it is trimmed. `copy` is of a register.
+_PACKING = {
+    _BUILTIN + name
+    for name in (
+        "check_tensor_info",
+        "copy",
+        "make_tuple",
+        "match_shape",
+        "null_value",
+        "tuple_getitem",
+    )
+} | {TRIM_FUNCTION}
+_HARMLESS = {
+    _BUILTIN + name
+    for name in (
+        *("alloc_shape_heap", "alloc_storage", "alloc_tensor", "reshape"),
+        *("check_prim_value_info", "check_shape_info", "check_tuple_info"),
+        *("make_prim_value", "make_shape", "match_prim_value", "shape_of"),
+    )
+} | {*_PACKING, MOVE_FUNCTION, VIEW_FUNCTION}
+
+_REASONS = {
+    _BUILTIN + "read_if_cond": "it has a branch",
+    _BUILTIN + "tensor_to_shape": "a size is read from a tensor",
+    _BUILTIN + "to_device": "it copies between devices",
+    "relax.run.nonzero": "TVM runs nonzero on the host",
+    "relax.run.unique": "TVM runs unique on the host",
+}
+_IN_KERNELS = {
+    b"TVMBackendAllocWorkspace": "a kernel takes scratch memory from a pool that others share",
+    b"tvm.contrib.": "a kernel calls one of TVM's contributed libraries",
+}
+# Exporting links "llvm" and "static_library" into a "library".
+_HOST_CODE = {"library", "llvm", "static_library"}
+_MODULE_KINDS = {*_HOST_CODE, "relax.VMExecutable", "const_loader", "cuda"}
+
+_FUNCTION = re.compile(r"^@(\S+):\n((?:  .*\n)*)", re.MULTILINE)
+_CALL = re.compile(r"  call +(\S+) +in: (.*?) *dst: (\S+)")
+
+
+class _Call(NamedTuple):
+    callee: str
+    operands: list[str]
+    result: str
+
+
+def obstacle(module: Any, mentions: Callable[[bytes], bool] | None = None) -> str | None:
+    """Why `main` cannot be captured, or None.
+
+    `mentions` tells whether the library's file holds a name. Without it, kernels are not examined.
+    """
+    if module.kind != "relax.VMExecutable":
+        return "the library has no program for Relax's virtual machine"
+    if foreign := {each.kind for each in modules_in(module)} - _MODULE_KINDS:
+        return f"it holds a module of the kind {min(foreign)}"
+    functions = dict(_FUNCTION.findall(module["as_text"]()))
+    if "main" not in functions:
+        return "its main function is not bytecode"
+    reasons = (reason for name, reason in _IN_KERNELS.items() if mentions and mentions(name))
+    return _obstacle_in(module, functions, ["main"]) or next(reasons, None)
+
+
+def modules_in(module: Any) -> list[Any]:
+    return [module, *(each for child in module.imports for each in modules_in(child))]
+
+
+def _obstacle_in(module: Any, functions: dict[str, str], stack: list[str]) -> str | None:
+    """Of the last function in `stack`, and those that it calls."""
+    unwritten: set[str] = set()
+    has_trimmed = False
+    for line in functions[stack[-1]].splitlines():
+        if line.startswith("  ret"):
+            continue
+        if not (call := _parse(line)):
+            return "it has a branch"
+        has_trimmed |= call.callee == TRIM_FUNCTION
+        if has_trimmed and (len(stack) > 1 or call.callee not in _PACKING):
+            return "work follows a size that depends on the data"
+        if call.callee in stack:
+            return "it is recursive"
+        if call.callee in functions:
+            if reason := _obstacle_in(module, functions, [*stack, call.callee]):
+                return reason
+        elif reason := _obstacle_at(module, call, unwritten):
+            return reason
+    return None
+
+
+def _parse(line: str) -> _Call | None:
+    if not (match := _CALL.fullmatch(line)):
+        return None
+    callee, operands = match[1], match[2].split(", ")
+    if callee == _BUILTIN + "call_tir_dyn":
+        callee = operands.pop(0).removeprefix("f[").removesuffix("]")
+    return _Call(callee, operands, match[3])
+
+
+def _obstacle_at(module: Any, call: _Call, unwritten: set[str]) -> str | None:
+    """`unwritten` holds the registers of the tensors that were allocated and that no kernel got."""
+    if call.callee == _BUILTIN + "alloc_storage" and call.operands[2] != "i0":
+        return "it keeps a tensor on another device"
+    if call.callee == _BUILTIN + "alloc_tensor":
+        unwritten.add(call.result)
+    if call.callee in _HARMLESS:
+        return None
+    host_code = [each for each in modules_in(module) if each.kind in _HOST_CODE]
+    if not any(each.implements_function(call.callee) for each in host_code):
+        return _REASONS.get(call.callee, f"it calls the function {call.callee}")
+    # A kernel that is given no new tensor writes to an old one, which a recording would do twice.
+    is_size_arithmetic = call.callee.startswith(("shape_func", "compute_symbolic_expr"))
+    if not is_size_arithmetic and unwritten.isdisjoint(call.operands):
+        return f"the kernel {call.callee} changes a tensor in place"
+    unwritten.difference_update(call.operands)
+    return None

@@ -1,0 +1,49 @@
+"""Cuts a padded output of a Relax library to the number of rows that a kernel has counted.
+
+It is the last act of such a library's `main`, so under a CUDA graph it can follow each replay.
+"""
+
+import ctypes
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import tvm_ffi
+
+from .. import cuda
+from .dlpack import gpu_index
+from .views import view
+
+TRIM_FUNCTION = "tvm_trt.trim.v1"
+
+_thread = threading.local()
+
+
+@contextmanager
+def deferred() -> Iterator[dict[int, Any]]:
+    """This thread's outputs stay padded. Gives the tensor with each one's count, by its address."""
+    _thread.counts = {}
+    try:
+        yield _thread.counts
+    finally:
+        del _thread.counts
+
+
+def _read_count(count: Any, stream: int) -> int:
+    """Waits for `stream`."""
+    value, gpu = ctypes.c_int64(), gpu_index(count)
+    if gpu is None:
+        return ctypes.c_int64.from_address(count.data_ptr()).value
+    with cuda.finishing(gpu, stream):
+        cuda.copy(ctypes.addressof(value), count.data_ptr(), ctypes.sizeof(value), stream)
+    return value.value
+
+
+@tvm_ffi.register_global_func(TRIM_FUNCTION, override=True)
+def _trim(padded: Any, count: Any) -> Any:
+    if hasattr(_thread, "counts"):
+        _thread.counts[padded.data_ptr()] = count
+        return padded
+    stream = 0 if gpu_index(count) is None else tvm_ffi.get_raw_stream(count.device)
+    return view(padded, (_read_count(count, stream), *padded.shape[1:]))

@@ -1,0 +1,74 @@
+"""Decides which calls are worth a graph, and keeps a bounded set of graphs."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+
+CAPACITY = 24
+# Calls after which an unused entry gives way. Recording costs as much as hundreds of calls, so
+# keys that take turns must not push each other out.
+PATIENCE = 2000
+_REMEMBERED_MISSES = 1024
+
+
+def sightings_before_recording(has_dynamic_sizes: bool) -> int:
+    """For dynamic sizes, recording compiles kernels, which can take a second."""
+    return 8 if has_dynamic_sizes else 2
+
+
+# After this many equal calls, all their graphs are recorded.
+CALLS_TO_SETTLE = sightings_before_recording(True) + 4
+
+
+@dataclass
+class _Entry(Generic[Item]):
+    item: Item
+    size: int
+    last_use: int
+
+
+class Shelf(Generic[Item]):
+    """For one thread at a time. It calls `before_dropping` ahead of letting an item go."""
+
+    def __init__(self, max_size: int, before_dropping: Callable[[], None]) -> None:
+        self._max_size = max_size
+        self._before_dropping = before_dropping
+        self._entries: dict[Hashable, _Entry[Item]] = {}
+        self._misses: dict[Hashable, int] = {}
+        self._clock = 0
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def get(self, key: Hashable) -> Item | None:
+        entry = self._entries.get(key)
+        if entry is None:
+            return None
+        self._clock = entry.last_use = self._clock + 1
+        return entry.item
+
+    def is_due(self, key: Hashable, sightings: int) -> bool:
+        """Count a miss. If it is one of enough and there is room, the caller is to `put`."""
+        self._clock += 1
+        count = self._misses.pop(key, 0) + 1
+        if count >= sightings and self._make_room():
+            return True
+        if len(self._misses) >= _REMEMBERED_MISSES:
+            del self._misses[next(iter(self._misses))]
+        self._misses[key] = count
+        return False
+
+    def put(self, key: Hashable, item: Item, size: int = 0) -> None:
+        self._entries[key] = _Entry(item, size, self._clock)
+
+    def _make_room(self) -> bool:
+        entries = self._entries
+        while len(entries) >= CAPACITY or sum(e.size for e in entries.values()) > self._max_size:
+            key = min(entries, key=lambda key: entries[key].last_use)
+            if self._clock - entries[key].last_use < PATIENCE:
+                return False
+            self._before_dropping()
+            del entries[key]
+        return True

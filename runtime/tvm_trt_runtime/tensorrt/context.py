@@ -1,0 +1,115 @@
+"""Binds buffers to an engine and launches it."""
+
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+from .. import cuda
+from ..buffers import Buffer
+from ..errors import ExecutionError
+from ..graphs.capture import Graph
+from ..lanes import Lane
+from ..subgraph import Subgraph
+from . import api, names
+from .aliases import output_sources
+from .builder import input_name, output_name
+
+# TensorRT documents this alignment for every input and output.
+_ALIGNMENT = 256
+
+
+class Context:
+    """It serves one lane, whose lock the caller holds."""
+
+    def __init__(self, subgraph: Subgraph, context: api.ExecutionContext) -> None:
+        self.owner = context
+        self._subgraph = subgraph
+        self._context = context.handle
+        self._inputs = [
+            (index, input_name(index), subgraph.inputs[index].dtype)
+            for index in subgraph.used_inputs()
+        ]
+        sources = output_sources(subgraph)
+        self._outputs = [
+            (index, output_name(index), subgraph.outputs[index].dtype)
+            for index in sorted(set(sources))
+        ]
+        self._results = [(s, t.dtype) for s, t in zip(sources, subgraph.outputs, strict=True)]
+        self._stand_ins: dict[str, cuda.Memory] = {}
+        self._scratch: cuda.Memory | None = None
+        self._shapes: list[tuple[int, ...]] | None = None
+        self._addresses: dict[str, int] = {}
+        self._graph: Graph | None = None
+
+    def run(
+        self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], lane: Lane, stream: int
+    ) -> None:
+        """Host buffers need the lane's own stream."""
+        if self._graph is None:
+            self._prepare(inputs, outputs, lane)
+        bound = self._addresses
+        with lane.host if outputs[0].gpu is None else nullcontext() as host:
+            for index, name, dtype in self._inputs:
+                if (buffer := inputs[index]).pointer != bound[name]:
+                    copy = bound[name], buffer.pointer, buffer.size_in_bytes(dtype)
+                    host.upload(*copy) if host else cuda.copy(*copy, stream)
+            self._graph.launch(stream) if self._graph else self._enqueue(stream)
+            for buffer, (source, dtype) in zip(outputs, self._results, strict=True):
+                if (written := bound[output_name(source)]) != buffer.pointer:
+                    copy = buffer.pointer, written, buffer.size_in_bytes(dtype)
+                    host.download(*copy) if host else cuda.copy(*copy, stream)
+
+    def freeze(self, gpu: cuda.Device, in_order: bool) -> None:
+        """From now on, replay the last call. Only the addresses of host buffers may change."""
+        self._graph = Graph(gpu, self._enqueue, in_order)
+
+    def _enqueue(self, stream: int) -> None:
+        with api.collected_errors() as errors:
+            if not self._context.execute_async_v3(stream):
+                raise failure("failed to run", self._subgraph, errors)
+
+    def _prepare(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], lane: Lane) -> None:
+        shapes = [buffer.shape for buffer in (*inputs, *outputs)]
+        if shapes != self._shapes:
+            self._shapes = None
+            self._set_shapes(inputs, outputs)
+            self._shapes = shapes
+        if (scratch := lane.scratch(self.owner.scratch_size)) is not self._scratch:
+            self._context.set_device_memory(scratch.pointer, scratch.size)
+            self._scratch = scratch
+        for buffers, bindings in ((inputs, self._inputs), (outputs, self._outputs)):
+            for index, name, dtype in bindings:
+                address = self._address_for(name, dtype, buffers[index], lane.gpu)
+                if self._addresses.get(name) != address:
+                    self._context.set_tensor_address(name, address)
+                    self._addresses[name] = address
+
+    def _set_shapes(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
+        with api.collected_errors() as errors:
+            for index, name, _ in self._inputs:
+                self._context.set_input_shape(name, inputs[index].shape)
+            inferred = {i: self._context.get_tensor_shape(name) for i, name, _ in self._outputs}
+        if errors:
+            shapes = [list(buffer.shape) for buffer in inputs]
+            raise failure(f"refused the input shapes {shapes} of", self._subgraph, errors[:1])
+        for index, (buffer, (source, _)) in enumerate(zip(outputs, self._results, strict=True)):
+            shape = tuple(inferred[source])
+            is_copy = index != source and math.prod(shape) == math.prod(buffer.shape)
+            if shape != buffer.shape and not is_copy:
+                raise ExecutionError(
+                    f"TensorRT gives a result of shape {shape} where TVM expects {buffer.shape}"
+                )
+
+    def _address_for(self, name: str, dtype: str, buffer: Buffer, gpu: cuda.Device) -> int:
+        """That of `buffer`, or else of a stand-in."""
+        if buffer.gpu is not None and buffer.pointer and not buffer.pointer % _ALIGNMENT:
+            return buffer.pointer
+        size = buffer.size_in_bytes(dtype)
+        if name not in self._stand_ins or self._stand_ins[name].size < size:
+            self._stand_ins[name] = cuda.Memory(gpu, size)
+        return self._stand_ins[name].pointer
+
+
+def failure(what: str, subgraph: Subgraph, errors: Sequence[str]) -> ExecutionError:
+    reason = names.in_users_terms(" ".join(errors), subgraph)
+    return ExecutionError(f"TensorRT {what} {names.describe_span(subgraph)}: {reason}")

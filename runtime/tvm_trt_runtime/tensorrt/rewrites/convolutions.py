@@ -1,0 +1,116 @@
+"""Convolutions whose shapes leave the tensor cores waiting for memory."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...subgraph import Node, Tensor
+from ...subgraph import primitives as p
+from ...subgraph.dataflow import kind
+from ...subgraph.rewriting import constant
+from .editor import Editor
+from .products import Dense
+
+_COLOURS = 4
+_POINTWISE = p.Window((1, 1), (1, 1), (0, 0), (0, 0))
+
+
+class _Convolution(NamedTuple):
+    """A dense one over two axes, with constant weights."""
+
+    data: Tensor
+    kernel: np.ndarray
+    bias: np.ndarray
+    window: p.Window
+
+    def emit(self, editor: Editor, like: Tensor) -> Tensor:
+        operands = [self.data, constant(self.kernel), constant(self.bias)]
+        return editor.emit(p.Convolution(self.window, 1), operands, like.shape)
+
+
+def _convolution(editor: Editor, node: Node | None) -> _Convolution | None:
+    if not (node and isinstance(node.op, p.Convolution)):
+        return None
+    kernel, *biases = map(editor.value, node.inputs[1:])
+    if kernel is None or node.op.groups != 1 or node.op.window.dilations != (1, 1):
+        return None
+    bias = biases[0] if biases else np.zeros(len(kernel), kernel.dtype)
+    return None if bias is None else _Convolution(node.inputs[0], kernel, bias, node.op.window)
+
+
+def _in_blocks(data: Tensor, strides: tuple[int, ...]) -> list[int] | None:
+    """The rows, their height, the columns and their width, if an image is made of such blocks."""
+    _, colours, *sizes = data.shape
+    blocks = []
+    for size, stride in zip(sizes, strides, strict=True):
+        if isinstance(size, str) or size % stride:
+            return None
+        blocks += [size // stride, stride]
+    return blocks if isinstance(colours, int) and colours <= _COLOURS else None
+
+
+def multiply_patches(editor: Editor, node: Node) -> Tensor | None:
+    """The first layer of a vision transformer is a product of whole patches."""
+    if not (found := _convolution(editor, node)):
+        return None
+    data, kernel, bias, window = found
+    is_padded = any((*window.pad_before, *window.pad_after))
+    if is_padded or kernel.shape[2:] != window.strides or min(window.strides) < 8:
+        return None
+    if not (blocks := _in_blocks(data, window.strides)):
+        return None
+    split = editor.transpose(editor.reshape(data, [*data.shape[:2], *blocks]), [0, 2, 4, 1, 3, 5])
+    patches = editor.reshape(split, [data.shape[0], blocks[0] * blocks[2], kernel[0].size])
+    product = Dense(patches, kernel.reshape(len(kernel), -1).T, is_wide=True).emit(editor)
+    result = editor.transpose(editor.binary("add", product, bias), [0, 2, 1])
+    return editor.reshape(result, node.outputs[0].shape)
+
+
+def pack_image(editor: Editor, node: Node) -> Tensor | None:
+    """Three colours are too few channels. With a stride of 2, each 2x2 pixels become one of 16."""
+    found = _convolution(editor, node)
+    if not found or found.window.strides != (2, 2):
+        return None
+    data, kernel, _, window = found
+    if not (blocks := _in_blocks(data, window.strides)):
+        return None
+    spare = _COLOURS - kernel.shape[1]
+    padding, before, after = [(0, 0), (0, spare)], [], []
+    for axis, amount in enumerate(window.pad_before):
+        # The kernel grows to whole blocks, and starts at the start of one.
+        size = kernel.shape[2 + axis] + amount % 2
+        padding.append((amount % 2, size % 2))
+        before.append((amount + 1) // 2)
+        reach = int(node.outputs[0].shape[2 + axis]) - 1 + (size + 1) // 2
+        after.append(reach - blocks[2 * axis] - before[-1])
+    if min(after) < 0:
+        return None
+    kernel = np.pad(kernel, padding)
+    count, _, height, width = kernel.shape
+    kernel = kernel.reshape(count, _COLOURS, height // 2, 2, width // 2, 2)
+    kernel = kernel.transpose(0, 3, 5, 1, 2, 4).reshape(count, -1, height // 2, width // 2)
+    if spare:
+        amounts = [constant(np.array([0, each, 0, 0], np.int64)) for each in (0, spare)]
+        operands = [data, *amounts, constant(np.zeros((), kernel.dtype))]
+        data = editor.emit(p.Pad("constant"), operands, [data.shape[0], _COLOURS, *data.shape[2:]])
+    split = editor.transpose(editor.reshape(data, [*data.shape[:2], *blocks]), [0, 3, 5, 1, 2, 4])
+    packed = editor.reshape(split, [data.shape[0], kernel.shape[1], blocks[0], blocks[2]])
+    window = p.Window((1, 1), (1, 1), tuple(before), tuple(after))
+    return found._replace(data=packed, kernel=kernel, window=window).emit(editor, node.outputs[0])
+
+
+def join_shortcut(editor: Editor, node: Node) -> Tensor | None:
+    """A sum of two widening 1x1 convolutions is one, of their joined inputs."""
+    if kind(node) != "add" or node.inputs[0].shape != node.inputs[1].shape:
+        return None
+    left, right = (_convolution(editor, editor.maker(t, "convolution")) for t in node.inputs)
+    if not (left and right) or left.data is right.data:
+        return None
+    if any(c.window != _POINTWISE or c.kernel.shape[2:] != (1, 1) for c in (left, right)):
+        return None
+    kernel, (batch, _, *image) = np.concatenate([left.kernel, right.kernel], 1), left.data.shape
+    if kernel.shape[1] >= len(kernel):
+        return None
+    joined = editor.emit(p.Concat(1), [left.data, right.data], [batch, kernel.shape[1], *image])
+    merged = _Convolution(joined, kernel, left.bias + right.bias, _POINTWISE)
+    return merged.emit(editor, node.outputs[0])

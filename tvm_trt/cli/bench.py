@@ -1,0 +1,64 @@
+"""Measure a library's latency and throughput, and the time of each partition."""
+
+import argparse
+import dataclasses
+import json
+import os
+
+from tvm_trt_runtime import Model, bridge, cuda
+from tvm_trt_runtime.errors import OptionsError
+from tvm_trt_runtime.library import Library
+from tvm_trt_runtime.samples import seeded_sample
+from tvm_trt_runtime.subgraph import TensorSpec
+
+from ..arrays import read_npz
+from ..report.text import describe_tensor
+from ..timing import Timing, time_model
+from .run import add_library_arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_library_arguments(parser)
+    parser.add_argument("--seconds", type=float, default=1, help="for each measurement; default: 1")
+    parser.add_argument("--host", action="store_true", help="include copies to and from the GPU")
+    parser.add_argument("--no-cuda-graphs", action="store_true")
+    parser.add_argument("--json", action="store_true")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    if not 0 < arguments.seconds <= 3600:
+        raise OptionsError(f"--seconds is {arguments.seconds:g}, expected more than 0, up to 3600")
+    graphs = False if arguments.no_cuda_graphs else None
+    with Library(arguments.library) as library:
+        manifest, partitions = library.bundle.manifest, len(library.bundle.subgraphs)
+        arrays = read_npz(arguments.inputs) if arguments.inputs else seeded_sample(manifest)
+        model = Model(library, arguments.executor, arguments.weights, cuda_graphs=graphs)
+    on_cpu = (arguments.executor or os.environ.get("TVM_TRT_EXECUTOR")) == "reference"
+    gpu = None if on_cpu else cuda.current_device_index()
+    on_host = arguments.host or on_cpu or manifest.device == "cpu"
+    place = bridge.connect().from_numpy
+    inputs = arrays if on_host else {name: place(array, gpu) for name, array in arrays.items()}
+    timing = time_model(model, inputs, partitions, arguments.seconds, gpu)
+    specs = [TensorSpec(name, array.dtype.name, array.shape) for name, array in arrays.items()]
+    setting = {
+        "device": "CPU (reference executor)" if gpu is None else cuda.device(gpu).description,
+        "inputs": [describe_tensor(spec) for spec in specs],
+        "inputs_on": "host" if on_host else "GPU",
+        "why_no_cuda_graph": model.why_no_cuda_graph(),
+    }
+    if arguments.json:
+        print(json.dumps({**setting, **dataclasses.asdict(timing)}, indent=2))
+        return 0
+    print(f"Device: {setting['device']}")
+    print(f"Inputs, on the {setting['inputs_on']}: {', '.join(map(describe_tensor, specs))}")
+    print(f"CUDA graph: {f'none, as {why}' if (why := setting['why_no_cuda_graph']) else 'yes'}")
+    _print_timing(timing)
+    return 0
+
+
+def _print_timing(timing: Timing) -> None:
+    latencies = ", ".join(f"p{rank} {ms:.3f}" for rank, ms in timing.latency_ms.items())
+    print(f"Latency of {timing.calls} calls, in ms: {latencies}")
+    print(f"Throughput: {timing.calls_per_second:.1f} calls a second")
+    for index, ms in enumerate(timing.partition_ms):
+        print(f"Partition {index} alone: {'not reached' if ms is None else f'{ms:.3f} ms'}")
