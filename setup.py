@@ -26,7 +26,7 @@ setup(
     extras_require={
         # An extra, so that installing this package never replaces a user's own build of TVM.
         "relax": ["apache-tvm>=0.27,<0.28"],
-        "tensorrt": ["tensorrt>=10.8"],
+        "tensorrt": ["tensorrt>=10.8,<12"],
         "ray": ["ray[data,serve]>=2.61"],
     },
     entry_points={

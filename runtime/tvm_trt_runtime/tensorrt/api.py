@@ -5,6 +5,8 @@ Enterprise TensorRT (`tensorrt`) is preferred to TensorRT-RTX (`tensorrt_rtx`).
 
 import importlib
 import logging
+import os
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,22 +14,40 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..errors import UnavailableError
+from ..errors import OptionsError, UnavailableError
 
 _log = logging.getLogger("tvm_trt.tensorrt")
 
+_MODULES = {"enterprise": "tensorrt", "rtx": "tensorrt_rtx"}
+# Enterprise TensorRT got its layer for cumulative sums in 10.8.
+_OLDEST = {"tensorrt": (10, 8), "tensorrt_rtx": (1, 6)}
+
 
 def _import_tensorrt() -> Any:
+    edition = os.environ.get("TVM_TRT_EDITION")
+    if edition and edition not in _MODULES:
+        raise OptionsError(f"TVM_TRT_EDITION is {edition!r}, expected {' or '.join(_MODULES)}")
     problems = []
-    for name in ("tensorrt", "tensorrt_rtx"):
+    for name in [_MODULES[edition]] if edition else _MODULES.values():
         try:
-            return importlib.import_module(name)
-        except (ImportError, OSError) as error:
+            return _import_if_recent(name)
+        except (ImportError, OSError, RuntimeError) as error:
             problems.append(str(error))
+    package = "tensorrt>=10.8,<12" if edition == "enterprise" else "tensorrt-rtx-cu12==1.6.*"
     raise UnavailableError(
         f"TensorRT is not installed ({'; '.join(problems)}). "
-        "Install it with: pip install 'tensorrt-rtx-cu12==1.6.*'"
+        f"Install it with: pip install '{package}'"
     )
+
+
+def _import_if_recent(name: str) -> Any:
+    module = importlib.import_module(name)
+    # A folder of the user's that has this name imports too, with no version.
+    version = getattr(module, "__version__", "unknown")
+    if tuple(map(int, re.findall(r"\d+", version))) < _OLDEST[name]:
+        oldest = ".".join(map(str, _OLDEST[name]))
+        raise ImportError(f"the version of {name} is {version}, and {oldest} or later is needed")
+    return module
 
 
 trt = _import_tensorrt()
@@ -36,6 +56,13 @@ IS_RTX: bool = trt.__name__ == "tensorrt_rtx"
 VERSION = f"{'TensorRT-RTX' if IS_RTX else 'TensorRT'} {trt.__version__}"
 # RTX compiles its kernels when a context is made; enterprise TensorRT times them while it builds.
 BUILDS_WITHOUT_GPU = IS_RTX
+# Enterprise TensorRT's documents do not promise these.
+NEGATES_INTEGERS = IS_RTX
+LACKS_BFLOAT16 = frozenset(
+    ()
+    if IS_RTX
+    else ("asin", "acos", "atan", "asinh", "acosh", "atanh", "tan", "sinh", "cosh", "grid_sample")
+)
 # They were measured on RTX alone.
 GAINS_FROM_REWRITES = IS_RTX
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ...dtypes import INTS
 from ...subgraph import Tensor
 from ...subgraph import primitives as p
 from .. import api
@@ -18,7 +19,11 @@ def cast(net: NetworkContext, op: p.Cast, data: Tensor) -> Any:
 
 @layer(p.Unary)
 def unary(net: NetworkContext, op: p.Unary, data: Tensor) -> Any:
-    return net.network.add_unary(net[data], getattr(trt.UnaryOperation, op.kind.upper()))
+    if op.kind == "neg" and data.dtype in INTS and not api.NEGATES_INTEGERS:
+        zero = net.constant(np.zeros((1,) * len(data.shape), data.dtype))
+        return net.network.add_elementwise(zero, net[data], trt.ElementWiseOperation.SUB)
+    operation = getattr(trt.UnaryOperation, op.kind.upper())
+    return net.in_a_supported_type(op.kind, lambda x: net.network.add_unary(x, operation), data)
 
 
 @layer(p.Activation)

@@ -63,6 +63,13 @@ class NetworkContext:
         kind = getattr(trt.ElementWiseOperation, operation)
         return self.network.add_elementwise(left, right, kind).get_output(0)
 
+    def in_a_supported_type(self, kind: str, add: Callable[..., Any], *operands: Tensor) -> Any:
+        """The layer that `add` makes of the operands, in float32 if it cannot have bfloat16."""
+        if operands[0].dtype != "bfloat16" or kind not in api.LACKS_BFLOAT16:
+            return add(*(self[tensor] for tensor in operands))
+        wide = [self.network.add_cast(self[each], trt.float32).get_output(0) for each in operands]
+        return self.network.add_cast(add(*wide).get_output(0), trt.bfloat16)
+
     def set_sizes(self, target: Any, attribute: str, index: int, sizes: Tensor) -> None:
         """Give a layer sizes: as an attribute when they are fixed, else as input `index`."""
         if sizes.weight:

@@ -67,9 +67,12 @@ def resize(net: NetworkContext, op: p.Resize, data: Tensor, sizes: Tensor) -> An
 
 @layer(p.GridSample)
 def grid_sample(net: NetworkContext, op: p.GridSample, data: Tensor, grid: Tensor) -> Any:
-    added = net.network.add_grid_sample(net[data], net[grid])
-    added.interpolation_mode = getattr(trt.InterpolationMode, op.kind.upper())
-    padding = {"zeros": "FILL", "border": "CLAMP", "reflection": "REFLECT"}[op.padding]
-    added.sample_mode = getattr(trt.SampleMode, padding)
-    added.align_corners = op.align_corners
-    return added
+    def add(*operands: Any) -> Any:
+        added = net.network.add_grid_sample(*operands)
+        added.interpolation_mode = getattr(trt.InterpolationMode, op.kind.upper())
+        padding = {"zeros": "FILL", "border": "CLAMP", "reflection": "REFLECT"}[op.padding]
+        added.sample_mode = getattr(trt.SampleMode, padding)
+        added.align_corners = op.align_corners
+        return added
+
+    return net.in_a_supported_type(op.name, add, data, grid)
