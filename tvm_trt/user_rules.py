@@ -88,8 +88,9 @@ def _guarded(lower: Lower) -> Lower:
 
 
 def _checked_results(lowered: object, graph: GraphBuilder, call: Call) -> list[Value]:
-    results = list(lowered) if isinstance(lowered, list | tuple) else [lowered]
-    if len(results) != len(call.results) or not all(isinstance(x, Value) for x in results):
+    returned = list(lowered) if isinstance(lowered, list | tuple) else [lowered]
+    results = [each for each in returned if isinstance(each, Value)]
+    if not len(returned) == len(results) == len(call.results):
         count = len(call.results)
         raise RuleError(f"it returned {lowered!r:.80}, not {count} Value{'s' * (count != 1)}")
     for value, declared in zip(results, call.results, strict=True):
