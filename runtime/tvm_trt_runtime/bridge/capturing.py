@@ -16,12 +16,8 @@ _BUILTIN = "vm.builtin."
 _PACKING = {
     _BUILTIN + name
     for name in (
-        "check_tensor_info",
-        "copy",
-        "make_tuple",
-        "match_shape",
-        "null_value",
-        "tuple_getitem",
+        *("check_tensor_info", "match_shape"),
+        *("copy", "make_tuple", "null_value", "tuple_getitem"),
     )
 } | {TRIM_FUNCTION}
 _HARMLESS = {
@@ -44,8 +40,8 @@ _IN_KERNELS = {
     b"TVMBackendAllocWorkspace": "a kernel takes scratch memory from a pool that others share",
     b"tvm.contrib.": "a kernel calls one of TVM's contributed libraries",
 }
-# Exporting links "llvm" and "static_library" into a "library".
-_HOST_CODE = {"library", "llvm", "static_library"}
+# Exporting links the others into a "library".
+_HOST_CODE = {"library", "c", "llvm", "static_library"}
 _MODULE_KINDS = {*_HOST_CODE, "relax.VMExecutable", "const_loader", "cuda"}
 
 _FUNCTION = re.compile(r"^@(\S+):\n((?:  .*\n)*)", re.MULTILINE)

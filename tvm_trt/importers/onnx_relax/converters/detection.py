@@ -1,37 +1,36 @@
 """Ops of object detection, which TVM runs."""
 
-from tvm import topi
 from tvm.relax import op
 
-from ....lowering import Unsupported
+from ....lowering import Unsupported, sizes
+from ....relax.kernels.suppression import suppress
+from ....relax.kernels.trimming import trim
 from ..graph import Tensor
 from ..node import Node, converter
-
-_TINY = 1e-20
+from ..sizes import LARGEST
 
 
 @converter("NonMaxSuppression")
 def non_max_suppression(node: Node) -> Tensor:
     graph, boxes, scores = node.graph, node.input(0), node.input(1)
+    images, _, count = scores.shape
     (most,) = node.values(2, "max_output_boxes_per_class") or [0]
-    if not isinstance(count := scores.shape[-1], int):
-        raise Unsupported("the number of boxes is known only at run time")
-    if min(most, count) <= 0:
+    if most <= 0 or scores.size == 0:
         return graph.full([0, 3], 0, "int64")
-    if node.attrs["center_point_box"]:
-        centres, halves = boxes.slice(2, 0, 2), boxes.slice(2, 2, 4) / 2
-        boxes = graph.concat([centres - halves, centres + halves], 2)
-    # TVM's kernel suppresses at the threshold, where ONNX does so only above it.
-    overlap = (node.optional(3) or scores.like(0)).reshape([]) * (1 + 2**-23) + _TINY
-    # It also mishandles scores that are not positive, so keep their order and make them so.
-    positive = (scores + _TINY).where(scores > 0, _TINY / (1 - scores))
-    if least := node.optional(4):
-        positive = positive.where(scores > least.reshape([]), 0)
-    # Relax's op declares the largest shape and then returns fewer rows, so call its kernel.
-    kernel = topi.vision.all_class_non_max_suppression
-    arguments = graph.express([boxes, positive, min(most, count), overlap, scores.like(0), "onnx"])
-    selected, total = graph.emit_all(graph.builder.call_te(kernel, *arguments))
-    return selected.slice(0, 0, graph.dims(total)[0])
+    overlap, floor = node.optional(3) or scores.like(0), node.optional(4)
+    if overlap.is_constant and not 0 <= overlap.values("iou_threshold")[0] <= 1:
+        raise Unsupported("iou_threshold is not between 0 and 1")
+    operands = [
+        boxes.reshape([images, count, 4]),
+        scores,
+        sizes.minimum(count, min(most, LARGEST)),
+        overlap.reshape([1]),
+        floor and floor.reshape([1]),
+    ]
+    is_centred = bool(node.attrs["center_point_box"])
+    rows, total = suppress(graph.builder, *graph.express(operands), is_centred=is_centred)
+    (size,) = graph.express(graph.dims(graph.emit(total)))
+    return graph.emit(trim(graph.builder, rows, total, size))
 
 
 @converter("RoiAlign")
