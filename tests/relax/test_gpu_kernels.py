@@ -91,6 +91,12 @@ TYPICAL = [
         [random(3, 700)],
         expected=lambda x: [np.cumsum(x, 1)],
     ),
+    Case(
+        "large_product_of_halves",
+        op.matmul,
+        [random(128, 128, dtype="float16", seed=seed) for seed in (0, 1)],
+        expected=lambda a, b: [a @ b],
+    ),
     Case("small_windows", lambda x: op.nn.avg_pool2d(x, 3, 2, 1), [random(2, 8, 32, 32)]),
     Case(
         "loops_that_depend_on_the_data",

@@ -13,6 +13,7 @@ from .kernels.program import THREADS, root_block
 # TVM gives each result of a reduction a block of threads, which a window this small leaves idle.
 _SMALL_WINDOW = 32
 _MANY_RESULTS = 1024
+_WITHOUT_TENSOR_CORES = "sm_60"
 
 
 @tvm.transform.module_pass(opt_level=0)
@@ -35,8 +36,8 @@ def _by_first_rule(function: Any) -> Any:
     gpu, target = dlight.gpu, function.attrs.get("target") or tvm.target.Target.current()
     special = [gpu.Matmul(), gpu.GEMV(), gpu.Reduction(), gpu.GeneralReduction()]
     rules = [*([] if _has_small_windows(function) else special), gpu.Fallback()]
-    # TVM's schedule for tensor cores crashes the compiler.
-    function = function.with_attr("dlight.do_not_tensorize", True)
+    # TVM's schedule for tensor cores takes a minute to import, and then crashes the compiler.
+    target = tvm.target.Target({**target.export(), "arch": _WITHOUT_TENSOR_CORES})
     for apply in [*(rule.apply for rule in rules), _spread_outer_loops]:
         try:
             schedule = apply(function, target, False)

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from . import MOVE_FUNCTION
+from .native import VIEW_FUNCTION
 from .trim import TRIM_FUNCTION
-from .views import VIEW_FUNCTION
 
 _BUILTIN = "vm.builtin."
 # What a result may still go through once it is trimmed. `copy` is of a register.

@@ -13,7 +13,7 @@ import tvm_ffi
 
 from .. import cuda
 from .dlpack import gpu_index
-from .views import view
+from .native import view
 
 TRIM_FUNCTION = "tvm_trt.trim.v1"
 
