@@ -28,7 +28,7 @@ Box = Sequence[Any]
 
 
 def suppress(
-    builder: Any, boxes: Any, scores: Any, most: Any, overlap: Any, floor: Any, is_centred: bool
+    builder: Any, boxes: Any, scores: Any, most: Any, overlap: Any, floor: Any, *, is_centred: bool
 ) -> tuple[Any, Any]:
     """Rows of image, class and box, and how many of them are written.
 

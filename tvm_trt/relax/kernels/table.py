@@ -48,7 +48,7 @@ def call_kernel(
 
 
 def is_kernel(function: Any, write: Kernel) -> bool:
-    return function.attrs.get(_NAME) == write.__name__
+    return bool(function.attrs.get(_NAME) == write.__name__)
 
 
 @tvm.transform.module_pass(opt_level=0)
