@@ -30,7 +30,7 @@ def time_model(
     model: Model, inputs: Mapping[str, Any], partitions: int, seconds: float, gpu: int | None
 ) -> Timing:
     """`model` has not run yet. Each of the three measurements takes about `seconds`."""
-    wait = (lambda: None) if gpu is None else cuda.device(gpu).wait
+    wait: Callable[[], None] = (lambda: None) if gpu is None else cuda.device(gpu).wait
     timers = [_PartitionTimer(index, seconds / partitions, wait) for index in range(partitions)]
     # No graph has been recorded yet, so this call reaches the executors.
     with substituting(timers):

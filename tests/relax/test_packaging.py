@@ -5,7 +5,12 @@ import shutil
 import subprocess
 import sys
 
-from tests.support.processes import ROOT
+import tvm_trt
+from tests.support import ir
+from tests.support.cases import Case
+from tests.support.data import random
+from tests.support.machine import target_for
+from tests.support.processes import ROOT, run_python
 
 CHECK = """
 import pathlib, tvm, sys
@@ -34,3 +39,22 @@ def test_a_wheel_installs_every_module_and_the_command(tmp_path):
     environment = {**os.environ, "PYTHONPATH": str(site)}
     for command in ([sys.executable, "-c", CHECK], [site / "bin" / "tvm-trt", "--version"]):
         subprocess.run(command, cwd=site, env=environment, check=True)
+
+
+WITHOUT_THE_COMPILER = """
+import sys
+sys.modules["torch"] = None
+import numpy as np, tvm_trt_runtime
+model, x = tvm_trt_runtime.load(*sys.argv[1:]), np.ones((2, 4), "float32")
+model.warmup()
+print("tvm" in sys.modules, model.run({"x0": x})["output0"].sum())
+import tvm
+print(model.run({"x0": tvm.runtime.tensor(x * 2)})["output0"].sum())
+"""
+
+
+def test_a_library_that_leaves_nothing_to_tvm_runs_without_importing_it(executor, tmp_path):
+    case = Case("twice", lambda x: ir.op.add(x, x), [random(2, 4)])
+    tvm_trt.compile(ir.module(case), target=target_for(executor)).export(tmp_path / "model.so")
+    done = run_python("-c", WITHOUT_THE_COMPILER, tmp_path / "model.so", executor)
+    assert done.stdout.split() == ["False", "16.0", "32.0"], done.stderr

@@ -4,13 +4,13 @@
 """
 
 import ctypes
-import functools
 import math
+import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import tvm_ffi
 
 from .. import errors
@@ -18,9 +18,13 @@ from ..buffers import Buffer
 from ..graphs.replays import Traced
 from ..subgraph import Manifest
 from . import EMPTY_POOL_FUNCTION, MOVE_FUNCTION, RUN_FUNCTION, trim
-from .dlpack import CUDA, gpu_index
+from .capturing import obstacle
+from .dlpack import gpu_index
+from .native import copy_to, device, empty, load_runtime, virtual_machine
+from .native import from_numpy as from_numpy
+from .native import to_numpy as to_numpy
+from .native import view as view
 from .session import session_for
-from .views import view as view
 
 # Whether a call that gets device tensors does all of its work on TVM's current stream.
 STAYS_ON_STREAM = True
@@ -52,35 +56,33 @@ def _buffer(argument: Any) -> Buffer:
 
 
 def load_module(path: str) -> Any:
-    import tvm  # noqa: F401  (its runtime holds the loaders of the modules inside)
-
-    return tvm_ffi.load_module(path)
+    module = None
+    if "tvm" not in sys.modules and load_runtime():
+        # After a failure it is loaded again, once TVM has registered all that it has.
+        with suppress(Exception):
+            module = tvm_ffi.load_module(path)
+    # Python compiles TVM's kernels, and holds functions that a plain program does not call.
+    if module is None or has_cuda_kernels(module) or obstacle(module):
+        import tvm  # noqa: F401
+    return tvm_ffi.load_module(path) if module is None else module
 
 
 def has_cuda_kernels(module: Any) -> bool:
     return module.kind == "cuda" or any(map(has_cuda_kernels, module.imports))
 
 
-def from_numpy(array: np.ndarray, gpu: int | None) -> Any:
-    import tvm
-
-    return tvm.runtime.tensor(array, _device(gpu))
-
-
 def from_dlpack(tensor: Any) -> Any:
+    import tvm  # noqa: F401  (the caller gets results of its class `Tensor`)
+
     return tvm_ffi.from_dlpack(tensor)
 
 
-def to_numpy(result: Any) -> np.ndarray:
-    return result.numpy() if isinstance(result, tvm_ffi.Tensor) else np.asarray(result)
-
-
 def use_stream(gpu: int, stream: int) -> Any:
-    return tvm_ffi.use_raw_stream(_device(gpu), stream)
+    return tvm_ffi.use_raw_stream(device(gpu), stream)
 
 
 def current_stream(gpu: int) -> int:
-    return int(tvm_ffi.get_raw_stream(_device(gpu)))
+    return int(tvm_ffi.get_raw_stream(device(gpu)))
 
 
 def empty_pool() -> None:
@@ -101,25 +103,13 @@ def address(tensor: Any) -> int:
     return int(tensor.data_ptr())
 
 
-def empty(shape: Sequence[int], dtype: str, gpu: int | None) -> Any:
-    import tvm
-
-    return tvm.runtime.empty(shape, dtype, _device(gpu))
-
-
 def reference_count(tensor: Any) -> ctypes.c_uint32:
     """The live counter, with which TVM's C ABI starts every object."""
     return ctypes.c_uint32.from_address(tensor.__chandle__())
 
 
 def obstacle_to_capture(module: Any, mentions: Callable[[bytes], bool]) -> str | None:
-    from .capturing import obstacle
-
     return obstacle(module, mentions)
-
-
-def copy_to(tensor: Any, gpu: int | None) -> Any:
-    return tensor.copyto(_device(gpu))
 
 
 class Program:
@@ -128,7 +118,6 @@ class Program:
     def __init__(self, module: Any, manifest: Manifest, gpu: int | None) -> None:
         self._module = module
         self._gpu = gpu
-        # A virtual machine serves one thread.
         self._thread = threading.local()
 
     def has_its_constants(self) -> bool:
@@ -137,9 +126,7 @@ class Program:
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         if not hasattr(self._thread, "main"):
-            from tvm.runtime.vm import VirtualMachine
-
-            self._thread.machine = VirtualMachine(self._module, _device(self._gpu))
+            self._thread.machine = virtual_machine(self._module, self._gpu)
             self._thread.main = self._thread.machine["main"]
         return _flatten(self._thread.main(*inputs))
 
@@ -150,8 +137,6 @@ class Tracer:
     READS_IN_PLACE = True
 
     def __init__(self, module: Any, manifest: Manifest, gpu: int | None) -> None:
-        from tvm.runtime.vm import VirtualMachine
-
         self._gpu = gpu
         storages: list[tuple[Any, int]] = []
 
@@ -161,8 +146,8 @@ class Tracer:
                 storages.append((result, math.prod(operands[1])))
 
         self._storages = storages
-        self._machine = VirtualMachine(module, _device(gpu))
-        self._machine.set_instrument(keep_storage)
+        self._machine = virtual_machine(module, gpu)
+        self._machine["set_instrument"](keep_storage)
 
     def tensors_like(self, inputs: Sequence[Any]) -> list[Any]:
         return [empty(tuple(each.shape), str(each.dtype), self._gpu) for each in inputs]
@@ -175,11 +160,6 @@ class Tracer:
             raise errors.ExecutionError("an output is not a tensor on the GPU")
         rows = {i: counts[t.data_ptr()] for i, t in enumerate(outputs) if t.data_ptr() in counts}
         return Traced(outputs, rows, storages, sum(size for _, size in storages))
-
-
-@functools.cache
-def _device(gpu: int | None) -> Any:
-    return tvm_ffi.device("cpu") if gpu is None else tvm_ffi.device(CUDA, gpu)
 
 
 def _flatten(result: Any) -> list[Any]:

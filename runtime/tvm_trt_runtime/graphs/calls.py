@@ -57,7 +57,8 @@ class GraphedCalls:
 
     def repeat(self, inputs: Mapping[str, Any]) -> list[Any] | None:
         """The short way, for inputs that nobody has checked: just such ones were recorded."""
-        key, stream = [], None
+        key: list[Hashable] = []
+        stream = None
         try:
             for name, dtype in self._inputs:
                 tensor = inputs[name]

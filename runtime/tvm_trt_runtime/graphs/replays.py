@@ -98,7 +98,7 @@ class Staged(_Replay):
             (tvm.address(each), _size(each), tuple(each.shape), str(each.dtype))
             for each in self._recording.result.outputs
         ]
-        self.size += sum(size for _, size, *_ in (*self._inputs, *self._outputs * _MAX_SPARES))
+        self.size += sum(map(_size, [*own, *self._recording.result.outputs * _MAX_SPARES]))
         self._spares: list[_Loan] = []
 
     def run_on_host(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -9,6 +9,7 @@ from onnx import TensorProto, helper
 
 from ..subgraph import Subgraph, Tensor
 from ..subgraph import primitives as p
+from ..subgraph.dataflow import Dataflow, is_move, kind
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -60,12 +61,14 @@ class OnnxWriter:
         self._initializers: list[TensorProto] = []
         self._names = {tensor: f"input{index}" for index, tensor in enumerate(subgraph.inputs)}
         self._label = ""
+        unrounded = _attention_weights(subgraph)
         for node in subgraph.nodes:
             self._label = node.describe()
             made = CONVERTERS[type(node.op)](self, node.op, *node.inputs)
             names = [made] if isinstance(made, str) else made
             for tensor, name in zip(node.outputs, names, strict=True):
-                self._names[tensor] = self._rounded(name, tensor.dtype)
+                is_kept = tensor in unrounded
+                self._names[tensor] = name if is_kept else self._rounded(name, tensor.dtype)
         for index, tensor in enumerate(subgraph.outputs):
             self._nodes.append(helper.make_node("Identity", [self[tensor]], [f"output{index}"]))
         inputs = [_declare(f"input{i}", subgraph.inputs[i]) for i in subgraph.used_inputs()]
@@ -112,6 +115,16 @@ class OnnxWriter:
         if dtype not in _LOW_FLOATS:
             return name
         return self.cast(self.cast(name, dtype), "float32")
+
+
+def _attention_weights(subgraph: Subgraph) -> set[Tensor]:
+    """TensorRT's kernel for attention never stores them, and they cannot overflow."""
+    weights = [node.outputs[0] for node in subgraph.nodes if kind(node) == "softmax"]
+    if not weights:
+        return set()
+    flow = Dataflow(subgraph)
+    operands = (node.inputs[0] for node in subgraph.nodes if kind(node) == "matmul")
+    return flow.downstream(weights, is_move) & flow.upstream(operands, is_move)
 
 
 def _declare(name: str, tensor: Tensor) -> onnx.ValueInfoProto:

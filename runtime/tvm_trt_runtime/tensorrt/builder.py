@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+from .. import cuda
 from ..dtypes import BYTES
 from ..errors import BuildError
 from ..subgraph import Node, Subgraph, Tensor
@@ -39,6 +40,8 @@ def output_name(index: int) -> str:
 def build_plan(
     subgraph: Subgraph, profile: Profile, refittable: bool = False, workspace: int | None = None
 ) -> bytes:
+    if not api.BUILDS_WITHOUT_GPU:
+        cuda.driver()
     with api.collected_errors() as errors:
         builder = trt.Builder(api.LOGGER)
         net = NetworkContext(api.create_network(builder), refittable)

@@ -80,14 +80,15 @@ class Engine:
             if is_due and (frozen := self._frozen(inputs, outputs, lane)):
                 contexts.shelf.put(key, frozen)
             if frozen:
-                return frozen.run(inputs, outputs, lane, lane.stream)
+                frozen.run(inputs, outputs, lane, lane.stream)
+                return
         if contexts.plain is None:
             # Sizes that recur get a graph with kernels of their own. Without graphs, TensorRT
             # compiles those in the background, which can stall calls.
             contexts.plain = self._new_context("never" if lane.uses_graphs else "later")
             if self.in_order:
                 contexts.plain.owner.keep_kernels_apart()
-        return contexts.plain.run(inputs, outputs, lane, lane.engine_stream)
+        contexts.plain.run(inputs, outputs, lane, lane.engine_stream)
 
     def rehearse(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], lane: Lane) -> Context:
         """A new context that is ready to be captured. The outputs are not to be trusted."""

@@ -52,7 +52,8 @@ class _Analysis:
 
     def _lies_before(self, early: Tensor, late: Tensor) -> bool:
         """Whether `late` needs a product that needs `early`, so that a kernel lies between."""
-        pending, seen = [(late, False)], set()
+        pending = [(late, False)]
+        seen: set[tuple[Tensor, bool]] = set()
         for tensor, has_product in pending:
             if tensor is early and has_product:
                 return True

@@ -18,8 +18,8 @@ def simplify_scores(editor: Editor, node: Node) -> Tensor | None:
     """
     if node.op != p.MatMul() or not _is_before_softmax(editor, node.outputs[0]):
         return None
-    (queries, first), (keys, second) = (unscaled(editor, each) for each in node.inputs)
-    if not (0 < first <= 1 and 0 < second <= 1) or not (keys := _untransposed(editor, keys)):
+    (queries, first), (turned, second) = (unscaled(editor, each) for each in node.inputs)
+    if not (0 < first <= 1 and 0 < second <= 1) or not (keys := _untransposed(editor, turned)):
         return None
     scale = first * second
     power = 2.0 ** round(math.log2(scale))

@@ -69,7 +69,8 @@ def multiply_patches(editor: Editor, node: Node) -> Tensor | None:
 def pack_image(editor: Editor, node: Node) -> Tensor | None:
     """Three colours are too few channels. With a stride of 2, each 2x2 pixels become one of 16."""
     found = _convolution(editor, node)
-    if not found or found.window.strides != (2, 2):
+    # With a kernel of 3x3, as in MobileNet, the packing costs what it saves.
+    if not found or found.window.strides != (2, 2) or min(found.kernel.shape[2:]) < 5:
         return None
     data, kernel, _, window = found
     if not (blocks := _in_blocks(data, window.strides)):

@@ -67,11 +67,11 @@ class _Heads(NamedTuple):
 
     dense: Dense
     bias: np.ndarray
-    count: int
+    number: int
     scale: float
 
     def fits(self, other: "_Heads") -> bool:
-        is_alike = len(self.bias) // self.count == len(other.bias) // other.count
+        is_alike = len(self.bias) // self.number == len(other.bias) // other.number
         return is_alike and self.dense.is_wide == other.dense.is_wide
 
 
@@ -87,8 +87,8 @@ def merge_heads(editor: Editor, node: Node) -> Tensor | None:
             return None
         merged, start = _merged(editor, list(group.values())), 0
         for each, heads in group.items():
-            editor.notes[each] = merged, start, heads.count
-            start += heads.count
+            editor.notes[each] = merged, start, heads.number
+            start += heads.number
     merged, start, count = editor.notes[node]
     return editor.slice(merged, 1, start, count)
 
@@ -100,7 +100,7 @@ def _merged(editor: Editor, group: list[_Heads]) -> Tensor:
     result = first.dense._replace(matrix=matrix).emit(editor)
     if bias.any():
         result = editor.binary("add", result, bias)
-    split = sum(each.count for each in group), len(first.bias) // first.count
+    split = sum(each.number for each in group), len(first.bias) // first.number
     return editor.transpose(editor.reshape(result, [*result.shape[:2], *split]), _HEADS_FIRST.order)
 
 
