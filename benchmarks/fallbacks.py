@@ -22,7 +22,6 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import tvm_trt
 from benchmarks.timing import interleaved_milliseconds
-from tvm_trt_runtime.graphs.shelf import CALLS_TO_SETTLE
 
 _SIZE = 1024
 _RANDOM = np.random.default_rng(0)
@@ -69,8 +68,8 @@ def main() -> None:
         models = [_model(name, Path(folder)) for name in _OPS]
     inputs = {"x": torch.randn(_SIZE, _SIZE, device="cuda")}
     calls = [functools.partial(model.run, inputs) for model in models]
-    for call in calls * CALLS_TO_SETTLE:
-        call()
+    for model in models:
+        model.warmup(inputs)
     times = [statistics.median(each) for each in interleaved_milliseconds(calls, 7, 100)]
     print("| Op in TVM | Call (ms) | Added by the op (ms) | One CUDA graph |")
     print("| --- | --- | --- | --- |")

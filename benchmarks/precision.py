@@ -11,7 +11,6 @@ Speed: milliseconds for a batch of 32 device tensors, the median of interleaved 
 
 import argparse
 import fnmatch
-import importlib
 import multiprocessing
 import os
 import statistics
@@ -21,7 +20,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -32,36 +31,21 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import tvm_trt
 from benchmarks.models.catalog import ENTRIES, Arrays, Files
 from tvm_trt.verification.difference import relative_error
-from tvm_trt_runtime.subgraph import primitives as p
 
 MODELS = ("bert_base", "vit_base", "distilgpt2", "resnet50", "minilm", "mobilenet_v2")
 _BATCH, _ROUNDS, _CALLS = 32, 9, 20
 _MINILM_DIMS = {"batch_size": (1, 8, 32), "sequence_length": (1, 64, 256)}
 
 
-@dataclass(frozen=True)
-class Variant:
-    """`constants` replaces those of modules in `tvm_trt.passes`, to try another form."""
-
-    options: dict[str, Any] = field(default_factory=dict)
-    constants: dict[str, Any] = field(default_factory=dict)
-    timed: str = "bert_base"
-
-
-VARIANTS = {
-    "fp16": Variant(),
-    "int8": Variant({"quantize": "int8"}),
-    "fp8": Variant({"quantize": "fp8"}),
-    "bf16": Variant({"precision": "bf16"}),
-    "fp16-sums": Variant({"fp32_accumulation": False}),
-    "wide-attention": Variant(constants={"autocast.WIDEN_ATTENTION": True}),
-    "wide-convolution": Variant(
-        constants={"autocast.WIDENED_PRODUCTS": (p.MatMul, p.Convolution)}, timed="resnet50"
-    ),
-    "int8-unsmoothed": Variant({"quantize": "int8"}, {"scales.SMOOTHING": (None,)}),
-    "int8-smoothed": Variant({"quantize": "int8"}, {"scales.SMOOTHING": (0.8,)}),
-    "int8-percentile": Variant({"quantize": "int8", "calibration": "percentile"}, timed=""),
-    "int8-entropy": Variant({"quantize": "int8", "calibration": "entropy"}, timed=""),
+# The options of each, beside precision="fp16".
+VARIANTS: dict[str, dict[str, Any]] = {
+    "fp16": {},
+    "int8": {"quantize": "int8"},
+    "fp8": {"quantize": "fp8"},
+    "bf16": {"precision": "bf16"},
+    "fp16-sums": {"fp32_accumulation": False},
+    "int8-percentile": {"quantize": "int8", "calibration": "percentile"},
+    "int8-entropy": {"quantize": "int8", "calibration": "entropy"},
 }
 
 
@@ -83,11 +67,7 @@ class Job:
         return self.folder / f"{self.model}-{self.variant}-{purpose}.so"
 
     def compile(self, purpose: str, samples: Any = None, **options: Any) -> tvm_trt.Report:
-        variant = VARIANTS[self.variant]
-        for name, value in variant.constants.items():
-            module, constant = name.split(".")
-            setattr(importlib.import_module(f"tvm_trt.passes.{module}"), constant, value)
-        options = {"precision": "fp16", **variant.options, **options}
+        options = {"precision": "fp16", **VARIANTS[self.variant], **options}
         chosen = tvm_trt.Options(**options, samples=samples if "quantize" in options else None)
         source = self.arguments.minilm if self.model == "minilm" else self.files.model
         target = "cuda" if self.arguments.executor == "tensorrt" else "llvm"
@@ -147,7 +127,7 @@ def for_timing(job: Job) -> str:
     model = job.load("timed")
     error = max(relative_error(y, expected[name]) for name, y in model.run(inputs).items())
     if job.arguments.executor == "tensorrt":
-        model.run(_full_batch(inputs))
+        model.warmup(_full_batch(inputs))
     return f"error {error:.1e}, {_shares(report)}"
 
 
@@ -189,7 +169,7 @@ def _print_timings(jobs: list[Job]) -> None:
     def ready(job: Job) -> Callable[[], object]:
         model, batch = job.load("timed"), _full_batch(job.files.runs()[0][0])
         tensors = {name: torch.from_numpy(array).cuda() for name, array in batch.items()}
-        model.run(tensors)
+        model.warmup(tensors)
         return lambda: model.run(tensors)
 
     rounds = interleaved_milliseconds(list(map(ready, jobs)), _ROUNDS, _CALLS)
@@ -254,9 +234,8 @@ def main() -> int:
         _run_all(
             [(prepare, each) for each in seeded if not each.files.is_prepared()], arguments.jobs
         )
-        pairs = [(VARIANTS[name].timed, each) for name in names for each in ("fp16", name)]
-        timed = [job(*pair) for pair in dict.fromkeys(pairs) if pair[0] in models]
-        quantized = [name for name in names if "quantize" in VARIANTS[name].options]
+        timed = [job("bert_base", name) for name in names if "bert_base" in models]
+        quantized = [name for name in names if "quantize" in VARIANTS[name]]
         tasks = [(for_timing, each) for each in timed] + [(accuracy, job(m)) for m in models]
         tasks += [(cosines, job("minilm", name)) for name in quantized if "minilm" in models]
         worked = _run_all(tasks, arguments.jobs)

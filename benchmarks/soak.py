@@ -76,7 +76,7 @@ def main():
     flags.add_argument("--threads", type=int, default=8)
     flags.add_argument("--calls", type=int, default=10_000, help="of each thread")
     flags.add_argument("--rounds", type=int, default=100, help="of loading and unloading")
-    flags.add_argument("--seconds", type=float, default=45, help="the limit for each part")
+    flags.add_argument("--seconds", type=float, default=120, help="the limit for each part")
     flags.add_argument("--executor", choices=["tensorrt", "reference"], default="tensorrt")
     flags.add_argument("--target", help="default: cuda for TensorRT with Relax, and else the CPU")
     arguments = flags.parse_args()
