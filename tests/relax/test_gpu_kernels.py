@@ -80,6 +80,20 @@ TYPICAL = [
         expected=lambda data, rows, updates: scattered(np.add, data, rows.T, updates),
     ),
     Case(
+        "index_put_of_flat_updates",
+        lambda x, rows, columns, updates: op.index_put(x, (rows, columns), updates),
+        [random(9, 30), indices(4, 1, below=9), indices(20, below=30), random(80)],
+        expected=lambda x, rows, columns, new: scattered(
+            None, x, [each.ravel() for each in np.broadcast_arrays(rows, columns)], new
+        ),
+    ),
+    Case(
+        "index_put_of_one_index_tensor",
+        op.index_put,
+        [random(30), indices(80, below=30), random(80)],
+        expected=lambda x, places, new: scattered(None, x, [places], new),
+    ),
+    Case(
         "softmax_of_rows_or_none",
         op.nn.softmax,
         [Dynamic(("n", 300), random(9, 300), random(0, 300))],

@@ -152,7 +152,7 @@ def test_compiling_for_cuda_needs_no_gpu(tmp_path):
 
 
 def test_a_kernel_that_tvm_has_only_for_the_cpu_is_moved_to_the_gpu(tmp_path):
-    repeated, values = const([1, 1]), const([2, 2], "float32")
-    mod = program([tensor("x", 4)], lambda b, x: op.index_put(x, (repeated,), values))
+    # This form is a loop in which each turn needs the one before, so no schedule suits it.
+    mod = program([tensor("x", 4)], lambda b, x: b.emit_te(topi.cumprod, x))
     tvm_trt.compile(mod, target="cuda").export(tmp_path / "model.so")
-    assert b"index_put_kernel" in (tmp_path / "model.so").read_bytes()
+    assert b"cumprod_kernel" in (tmp_path / "model.so").read_bytes()

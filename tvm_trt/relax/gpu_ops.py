@@ -9,6 +9,7 @@ from tvm import relax, tirx
 from tvm.relax import op
 
 from .expressions import constant_array
+from .kernels.program import integer
 from .kernels.scattering import scatter
 from .kernels.suppression import suppress
 from .kernels.trimming import trim
@@ -81,7 +82,10 @@ def _scatter_nd(builder: Any, call: Any) -> Any:
 
 def _index_put(builder: Any, call: Any) -> Any:
     data, given, updates = call.args
-    grid = _shape(updates) or [tirx.const(1, "int64")]
+    if not isinstance(given.ty, tvm.ir.TupleType):
+        given = builder.emit(relax.Tuple([given]))
+    # TVM reads the updates as a flat list, so only the indices tell the grid.
+    grid = _broadcast_shape(given.ty.fields)
     fields = [given[axis] for axis in range(len(given.ty.fields))]
     indices = [builder.emit(op.broadcast_to(field, grid)) for field in fields]
 
@@ -90,6 +94,15 @@ def _index_put(builder: Any, call: Any) -> Any:
 
     reduction = "add" if call.attrs.accumulate else "update"
     return scatter(builder, data, updates, indices, grid, locate, len(indices), reduction)
+
+
+def _broadcast_shape(kinds: Sequence[Any]) -> list[Any]:
+    shape = [integer(1)] * max(kind.ndim for kind in kinds)
+    for kind in kinds:
+        for axis, size in enumerate(kind.shape.values, start=-kind.ndim):
+            if not (isinstance(size, tirx.IntImm) and size.value == 1):
+                shape[axis] = size
+    return shape
 
 
 def _median(builder: Any, call: Any) -> Any:
@@ -121,7 +134,7 @@ def _all_class_suppression(builder: Any, call: Any) -> Any:
         builder.emit(op.astype(each, "float32"))
         for each in (boxes, scores, op.reshape(overlap, [1]), op.reshape(floor, [1]))
     )
-    most = tirx.min(count, tirx.const(limit, "int64"))
+    most = tirx.min(count, integer(limit))
     rows, total = suppress(builder, boxes, scores, most, overlap, floor, is_centred=False)
     size = tvm.ir.Var("selected", "int64")
     builder.match_cast(builder.emit(op.tensor_to_shape(total)), relax.ShapeType([size]))
