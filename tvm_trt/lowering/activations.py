@@ -2,13 +2,13 @@
 
 import math
 
-import ml_dtypes
 import numpy as np
 
 from tvm_trt_runtime.dtypes import FLOATS, to_numpy
 from tvm_trt_runtime.subgraph import primitives as p
 
 from .builder import GraphBuilder, normalize_axis
+from .ranges import finite_range
 from .sizes import Dim, Size
 from .values import Unsupported, Value
 
@@ -49,16 +49,6 @@ def clip(graph: GraphBuilder, data: Value, low: Dim | float, high: Dim | float) 
     if low != -math.inf:
         data = graph.binary("max", data, graph.scalar(low, data.dtype))
     return data
-
-
-def finite_range(dtype: str) -> tuple[float, float]:
-    """The lowest and the highest finite value of a dtype."""
-    if dtype == "bool":
-        return 0, 1
-    if "int" in dtype:
-        return np.iinfo(dtype).min, np.iinfo(dtype).max
-    largest = float(ml_dtypes.finfo(to_numpy(dtype)).max)  # type: ignore[no-untyped-call]
-    return -largest, largest
 
 
 def _limit_in(dtype: str, limit: Dim | float) -> Dim | float:

@@ -5,7 +5,7 @@ from tvm_trt_runtime.subgraph import primitives as p
 
 from . import sizes
 from .builder import GraphBuilder
-from .folding import stored_if_constant
+from .constants import stored_if_constant
 from .layouts import axes_of, relayout, spatial_letters
 from .pooling import Kind, pool, widened
 from .rules import Call

@@ -71,6 +71,11 @@ def fold(value: Value, what: str) -> Value:
     return _as_value(folded)
 
 
+def stored_if_constant(value: Value) -> Value:
+    """For the operands of layers that are fastest with stored ones."""
+    return fold(value, "a constant") if value.is_constant else value
+
+
 def known_array(value: Value, what: str) -> np.ndarray:
     weight = fold(value, what).weight
     assert weight is not None

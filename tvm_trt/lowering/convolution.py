@@ -6,9 +6,9 @@ from tvm_trt_runtime.dtypes import FLOATS
 from tvm_trt_runtime.subgraph import primitives as p
 
 from .builder import GraphBuilder
-from .folding import stored_if_constant
+from .constants import stored_if_constant
 from .layouts import relayout, spatial_letters
-from .pad import pad
+from .pad import dilate, pad
 from .rules import Call
 from .sizes import Shape
 from .values import Unsupported, Value
@@ -76,8 +76,7 @@ def _transposed(
     reach = spans(size, window)
     if max(window.strides) > 1 and max(window.dilations) > 1:
         # TensorRT-RTX takes a stride or a dilation, not both.
-        for axis, step in enumerate(window.dilations, start=2):
-            kernel = _spread(graph, kernel, axis, step)
+        kernel = dilate(graph, kernel, (1, 1, *window.dilations), fill=0)
         window = replace(window, dilations=(1,) * len(size))
     # Here padding crops, so a negative amount adds zeros that no input reaches.
     window, before, after = _split_off_negative(window)
@@ -102,16 +101,6 @@ def _split_off_negative(window: p.Window) -> tuple[p.Window, list[int], list[int
     before, after = (tuple(max(amount, 0) for amount in side) for side in sides)
     lead, tail = ([min(amount, 0) for amount in side] for side in sides)
     return replace(window, pad_before=before, pad_after=after), lead, tail
-
-
-def _spread(graph: GraphBuilder, kernel: Value, axis: int, step: int) -> Value:
-    """Puts step - 1 zeros between the taps along an axis."""
-    if step == 1:
-        return kernel
-    widths = [(0, step - 1 if index == axis + 1 else 0) for index in range(kernel.rank + 1)]
-    padded = pad(graph, graph.unsqueeze(kernel, axis + 1), widths)
-    shape = [size * step if index == axis else size for index, size in enumerate(kernel.shape)]
-    return graph.slice_axis(graph.reshape(padded, shape), axis, 0, shape[axis] - (step - 1))
 
 
 def _emit(

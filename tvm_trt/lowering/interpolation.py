@@ -5,7 +5,7 @@ import operator
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from .folding import stored_if_constant
+from .constants import stored_if_constant
 from .reals import Real
 from .sizes import Dim
 from .values import Unsupported, Value

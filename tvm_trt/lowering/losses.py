@@ -1,9 +1,8 @@
 """Loss functions."""
 
-from tvm_trt_runtime.subgraph import primitives as p
-
 from .binary import not_equal
 from .builder import GraphBuilder
+from .gather import pick_elements
 from .reductions import reduce
 from .sizes import Dim
 from .values import Value
@@ -27,9 +26,7 @@ def nll_loss(
     targets = graph.cast(targets, "int64")
     counts = not_equal(graph, targets, graph.constant(ignore_index, "int64"))
     classes = graph.select(counts, targets, 0)
-    indices = graph.unsqueeze(classes, axis)
-    operands = [predictions, indices]
-    picked = graph.emit(p.Gather("elements", axis), operands, predictions.dtype, indices.shape)
+    picked = pick_elements(graph, predictions, graph.unsqueeze(classes, axis), axis)
     weight = graph.gather(weights, classes, 0) if weights else graph.constant(1, picked.dtype)
     weighted = graph.binary("mul", graph.squeeze(picked, axis), weight)
     losses = graph.select(counts, graph.unary("neg", weighted), 0)

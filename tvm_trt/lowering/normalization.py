@@ -8,8 +8,9 @@ import numpy as np
 from tvm_trt_runtime.subgraph import primitives as p
 
 from .builder import GraphBuilder, normalize_axis
-from .folding import stored_if_constant
+from .constants import stored_if_constant
 from .pad import pad
+from .reductions import sorted_axes
 from .values import Unsupported, Value
 
 
@@ -46,7 +47,7 @@ def layer_norm(
     axes: Iterable[int],
     epsilon: float,
 ) -> Value:
-    axes = _sorted_axes(data, axes)
+    axes = sorted_axes(data, axes)
     extents = [size for axis in axes if isinstance(size := data.shape[axis], int) and size]
     # TensorRT's layer is for trailing axes of fixed size, behind at least one other.
     if not extents or axes != list(range(max(data.rank - len(extents), 1), data.rank)):
@@ -83,7 +84,7 @@ def group_norm(
     channel = normalize_axis(channel_axis, data.rank)
     split = (groups, data.shape[channel] // groups)
     grouped = graph.reshape(data, data.shape[:channel] + split + data.shape[channel + 1 :])
-    reduced = [channel + 1, *(axis + (axis >= channel) for axis in _sorted_axes(data, axes))]
+    reduced = [channel + 1, *(axis + (axis >= channel) for axis in sorted_axes(data, axes))]
     result = graph.reshape(_standardized(graph, grouped, reduced, epsilon), data.shape)
     return _affine(graph, result, scale, bias, [channel])
 
@@ -118,10 +119,6 @@ def local_response_norm(
     return graph.cast(graph.binary("div", wide, graph.binary("pow", base, beta)), data.dtype)
 
 
-def _sorted_axes(data: Value, axes: Iterable[int]) -> list[int]:
-    return sorted({normalize_axis(axis, data.rank) for axis in axes})
-
-
 def _deviation(graph: GraphBuilder, variance: Value, epsilon: float) -> Value:
     return graph.unary("sqrt", graph.binary("add", variance, epsilon))
 
@@ -143,7 +140,7 @@ def _standardized(graph: GraphBuilder, data: Value, axes: Sequence[int], epsilon
 
 def _along(graph: GraphBuilder, parameter: Value, data: Value, axes: Iterable[int]) -> Value:
     """A parameter that runs along `axes` of the data, in the data's rank and dtype."""
-    axes = _sorted_axes(data, axes)
+    axes = sorted_axes(data, axes)
     if parameter.rank != len(axes):
         raise Unsupported("a scale or bias does not have the rank of its axes")
     others = (axis for axis in range(data.rank) if axis not in axes)

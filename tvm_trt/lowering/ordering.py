@@ -9,7 +9,9 @@ from .activations import along_axis
 from .binary import less_equal, not_equal
 from .builder import GraphBuilder, normalize_axis
 from .division import floor_mod
+from .gather import pick_elements
 from .pad import pad
+from .rearrange import flatten
 from .reductions import reduced_shape
 from .sizes import Dim
 from .values import Unsupported, Value
@@ -79,7 +81,7 @@ def chosen_results(
 def median(graph: GraphBuilder, data: Value, axis: int | None, keep_dims: bool) -> list[Value]:
     """The lower of two middle elements, with its index if there is an axis."""
     shape = reduced_shape(data, range(data.rank) if axis is None else [axis], keep_dims)
-    rows = graph.reshape(data, [sizes.product(data.shape)]) if axis is None else data
+    rows = flatten(graph, data) if axis is None else data
     length = rows.shape[axis or 0]
     if not isinstance(length, int) or not length:
         raise Unsupported("the axis is dynamic or empty")
@@ -104,7 +106,7 @@ def search_sorted(graph: GraphBuilder, sequence: Value, values: Value, right: bo
         if sequence.rank == 1:
             before = graph.gather(sequence, further, 0)
         else:
-            before = _pick(graph, sequence, further, sequence.rank - 1)
+            before = pick_elements(graph, sequence, further, sequence.rank - 1)
         fits = less_equal(graph, before, values) if right else graph.binary("less", before, values)
         found = graph.select(fits, further, found)
     return found
@@ -135,7 +137,7 @@ def _first_of_last_run(
     is_better = not_equal(graph, values, last)
     start = graph.reduce("sum", graph.cast(is_better, "int32"), [axis], keep_dims=True)
     offsets = graph.binary("max", graph.binary("sub", positions(k), start), 0)
-    return graph.select(is_better, indices, _pick(graph, first_tied, offsets, axis))
+    return graph.select(is_better, indices, pick_elements(graph, first_tied, offsets, axis))
 
 
 def _ascending_within_runs(
@@ -149,7 +151,3 @@ def _ascending_within_runs(
     stride = graph.scalar(length, "int64")
     keys = graph.binary("add", graph.binary("mul", runs, stride), graph.cast(indices, "int64"))
     return floor_mod(graph, _top_k_layer(graph, keys, k, axis, largest=False)[0], stride)
-
-
-def _pick(graph: GraphBuilder, data: Value, indices: Value, axis: int) -> Value:
-    return graph.emit(p.Gather("elements", axis), [data, indices], data.dtype, indices.shape)

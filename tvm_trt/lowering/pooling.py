@@ -12,9 +12,10 @@ from tvm_trt_runtime import dtypes
 from tvm_trt_runtime.subgraph import primitives as p
 
 from .builder import GraphBuilder
-from .folding import stored_if_constant
+from .constants import stored_if_constant
 from .layouts import relayout, spatial_letters
 from .pad import pad
+from .ranges import finite_range
 from .rules import Call
 from .sizes import Dim, Shape
 from .values import Unsupported, Value
@@ -109,14 +110,10 @@ def widened(graph: GraphBuilder, data: Value, kind: Kind) -> Value:
     return graph.cast(data, "float32") if is_float_sum else data
 
 
-def _lowest(dtype: str) -> int | float:
-    if dtype in dtypes.FLOATS:
-        # The last finite value is the one next to minus infinity.
-        infinity, zero = np.array([-np.inf, 0], dtypes.to_numpy(dtype))
-        return float(np.nextafter(infinity, zero))
-    if dtype not in dtypes.INTS | dtypes.BYTES:
+def _lowest(dtype: str) -> float:
+    if dtype not in dtypes.NUMBERS | dtypes.BYTES:
         raise Unsupported(f"TensorRT does not pool {dtype}")
-    return int(np.iinfo(dtype).min)
+    return finite_range(dtype)[0]
 
 
 def _trailing_padding(

@@ -5,9 +5,10 @@ import numpy as np
 from tvm_trt_runtime.dtypes import BYTES, FLOATS, QUANTIZED
 from tvm_trt_runtime.subgraph import primitives as p
 
-from .activations import along_axis, clip, finite_range
+from .activations import along_axis, clip
 from .builder import GraphBuilder, normalize_axis
 from .constants import fold, known_array
+from .ranges import finite_range
 from .unary import round_half_away
 from .values import Unsupported, Value
 

@@ -1,21 +1,22 @@
 """Reductions and running totals."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tvm_trt_runtime.dtypes import FLOATS
 from tvm_trt_runtime.subgraph import primitives as p
 
 from . import sizes
-from .activations import finite_range
 from .broadcast import with_rank
 from .builder import GraphBuilder, normalize_axis
 from .pad import pad
+from .ranges import finite_range
+from .rearrange import flatten
 from .sizes import Dim, Shape
 from .values import Unsupported, Value
 
 
-def sorted_axes(data: Value, axes: Sequence[int] | None) -> list[int]:
+def sorted_axes(data: Value, axes: Iterable[int] | None) -> list[int]:
     """None stands for all."""
     chosen = range(data.rank) if axes is None else axes
     return sorted({normalize_axis(axis, data.rank) for axis in chosen})
@@ -84,7 +85,7 @@ def cumulative(
     """`op` is cumsum or cumprod. Without an axis it runs over the flattened data."""
     data = graph.cast(data, dtype)
     if axis is None:
-        data, axis = graph.reshape(data, [sizes.product(data.shape)]), 0
+        data, axis = flatten(graph, data), 0
     axis = normalize_axis(axis, data.rank)
     if 0 in data.shape:
         return data

@@ -9,7 +9,7 @@ from tvm_trt_runtime.subgraph import primitives as p
 
 from . import sizes
 from .builder import GraphBuilder
-from .folding import stored_if_constant
+from .constants import stored_if_constant
 from .interpolation import Method, Rounding, Tap, read_method, taps_around, total
 from .layouts import axes_of, relayout, spatial_letters
 from .reals import Real

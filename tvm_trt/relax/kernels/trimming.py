@@ -8,6 +8,7 @@ from tvm import relax
 
 from tvm_trt_runtime.bridge.trim import TRIM_FUNCTION
 
+from ..interface import main_function
 from .program import Array, Program
 from .table import call_kernel, is_kernel, kernel
 
@@ -34,8 +35,8 @@ def trim_outputs_last(mod: Any, context: Any) -> Any:
     That one can wait until a CUDA graph has run. It gives a view, so nothing may follow it that
     could use the same storage.
     """
-    main = next((f for variable, f in mod.functions_items() if variable.name_hint == "main"), None)
-    if not isinstance(main, relax.Function) or len(main.body.blocks) != 1:
+    main = main_function(mod)
+    if main is None or len(main.body.blocks) != 1:
         return mod
     (block,) = main.body.blocks
     work = list(block.bindings)

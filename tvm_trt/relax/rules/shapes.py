@@ -7,6 +7,8 @@ from tvm.ir import prim
 from ...lowering import Call, GraphBuilder, Unsupported, Value, blocks, rearrange
 from .table import rule
 
+_NOT_A_LAYOUT = "the map does more than reorder axes and cut them into blocks"
+
 
 @rule("reshape", limits="a shape that only TVM knows")
 def reshape(graph: GraphBuilder, call: Call) -> Value:
@@ -92,9 +94,6 @@ def layout_transform(graph: GraphBuilder, call: Call) -> Value:
         raise Unsupported(_NOT_A_LAYOUT)
     source, fill = "".join(letters.values()), call.attrs.pad_value or 0
     return rearrange.change_layout(graph, call.tensor(0), source, target, fill)
-
-
-_NOT_A_LAYOUT = "the map does more than reorder axes and cut them into blocks"
 
 
 def _axis_name(index: Any, letters: dict[Any, str], blocks_of: dict[type, dict[str, int]]) -> str:
