@@ -1,28 +1,29 @@
 """Runs the passes over all regions, and carries from one to the next what their rules must know."""
 
-import difflib
 from collections.abc import Sequence
 
 from tvm_trt_runtime.dtypes import FLOATS
-from tvm_trt_runtime.errors import OptionsError
 from tvm_trt_runtime.subgraph import Node
 from tvm_trt_runtime.subgraph.dataflow import Dataflow
 from tvm_trt_runtime.subgraph.rewriting import Rewritten
 
 from ..lowering import Value
+from ..lowering.constants import forbid_refit
 from ..options import Options
 from ..passes.analysis import Analysis
 from ..passes.autocast import autocast
 from ..passes.choice import choose_float32
-from ..passes.gelu import fuse_gelus
+from ..passes.fusion import fuse
+from ..passes.gelu import match_gelu
 from ..passes.hazards import deciding_tensors
-from ..passes.layer_norm import fuse_layer_norms
+from ..passes.layer_norm import match_layer_norm
 from ..passes.limits import Limits, peak
-from ..passes.precision_rules import labels, matches
+from ..passes.precision_rules import labels
 from ..passes.quantize import quantize
 from ..passes.statistics import ObservedOptions, Statistics
 from ..report.precision import Precision, describe_precision, sizes_of
 from .regions import Region
+from .selection import require_matches
 from .steps import Step
 
 # Parts of the names of TVM's ops that pick by value, or that may: a kernel is opaque.
@@ -34,8 +35,10 @@ def apply_passes(order: Sequence[Step | Region], options: Options) -> dict[Regio
     regions = [item for item in order if isinstance(item, Region)]
     sizes = {region: sizes_of(region.producers) for region in regions}
     for region in regions:
-        _replace(region, fuse_layer_norms(region.subgraph))
-        _replace(region, fuse_gelus(region.subgraph))
+        rewritten, taken_in = fuse(region.subgraph, [match_layer_norm, match_gelu])
+        _replace(region, rewritten)
+        for weight in taken_in:
+            forbid_refit(weight, "it became part of a layer norm or a GELU at compile time")
     if not (options.low_dtype or options.quantize):
         return {r: describe_precision(r.subgraph, sizes[r], {}, {}) for r in regions}
     _check_patterns(order, options)
@@ -119,8 +122,4 @@ def _check_patterns(order: Sequence[Step | Region], options: Options) -> None:
             known.update(label for node in item.subgraph.nodes for label in labels(node))
         known.update(step.name for step in (item.steps if isinstance(item, Region) else [item]))
     for option in ("keep_fp32", "force_low"):
-        for pattern in getattr(options, option):
-            if pattern not in known and not any(matches(pattern, name) for name in known):
-                near = ", ".join(map(repr, difflib.get_close_matches(pattern, sorted(known))))
-                hint = f"; similar names are {near}" if near else ""
-                raise OptionsError(f"{option} has {pattern!r}, which matches no node{hint}")
+        require_matches(option, getattr(options, option), known)

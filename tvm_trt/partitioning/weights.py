@@ -57,10 +57,10 @@ def _refusal(first: Weight, others: Sequence[Weight], stored: Sequence[Weight]) 
         return "it is a scalar, which may have become an attribute of a layer"
     if not stored:
         return "no engine holds it"
-    for transform in (transform for weight in stored for transform in weight.transforms):
-        if transform.startswith(("quantize", "smooth")):
-            return "it was quantized"
-    for transform in (transform for weight in stored for transform in weight.transforms):
+    transforms = [transform for weight in stored for transform in weight.transforms]
+    if any(transform.startswith(("quantize", "smooth")) for transform in transforms):
+        return "it was quantized"
+    for transform in transforms:
         if not can_replay(transform):
             return f"it was changed at compile time ({transform})"
     return None

@@ -14,11 +14,6 @@ from .analysis import Analysis
 from .attention import attention_products
 from .choice import is_float32
 
-# TensorRT makes one kernel that accumulates in float32 of: two casts up, a product, a cast down.
-# Convolutions and attention are left without these casts, in the forms that it fuses.
-WIDENED_PRODUCTS: tuple[type[p.Primitive], ...] = (p.MatMul,)
-WIDEN_ATTENTION = False
-
 
 def autocast(facts: Analysis, kept: Collection[Node]) -> Rewritten:
     return _Caster(facts, kept).run()
@@ -31,7 +26,7 @@ class _Caster:
         self._facts, self._kept, self._flow = facts, kept, facts.flow
         self._low = facts.limits.dtype
         self._rewriter = Rewriter(self._flow.subgraph)
-        self._attention = set() if WIDEN_ATTENTION else attention_products(self._flow)
+        self._attention = attention_products(self._flow)
         self._given = self._flow.downstream(floats(self._flow.subgraph.inputs), lambda node: True)
         # The new tensors that stand for an old one. All others are cast from the first.
         self._forms: dict[Tensor, dict[str, Tensor]] = {}
@@ -57,8 +52,9 @@ class _Caster:
         )
 
     def _accumulates_in_float32(self, node: Node) -> bool:
+        """Convolutions and attention are left without casts, in the forms that TensorRT fuses."""
         result = node.outputs[0]
-        if not isinstance(node.op, WIDENED_PRODUCTS) or result.dtype not in ("float32", self._low):
+        if not isinstance(node.op, p.MatMul) or result.dtype not in ("float32", self._low):
             return False
         if result in self._facts.deciding:
             return True
@@ -91,7 +87,10 @@ class _Caster:
             self._copy(node, [operand])
 
     def _widened_product(self, node: Node) -> None:
-        """TensorRT fuses the casts only if all three are there, and no other node shares one."""
+        """TensorRT makes one kernel of two casts up, a product and a cast down.
+
+        It does so only if all three casts are there, and no other node shares one.
+        """
         operands = [self._lowered(each, node) for each in node.inputs]
         # Given two casts of one tensor, TensorRT-RTX 1.6 transposes the second.
         casts = {each: self._emit_cast(each, "float32", node) for each in dict.fromkeys(operands)}

@@ -1,11 +1,12 @@
-"""Fuses a GELU that is written out into one primitive, which rounds once and not at every step."""
+"""Finds a GELU that is written out. As one primitive it rounds once, and not at every step."""
 
 import math
 
-from tvm_trt_runtime.subgraph import Node, Subgraph, Tensor
+from tvm_trt_runtime.subgraph import Node, Tensor
 from tvm_trt_runtime.subgraph import primitives as p
 from tvm_trt_runtime.subgraph.dataflow import Dataflow, kind, scalar_of
-from tvm_trt_runtime.subgraph.rewriting import Rewriter, Rewritten
+
+from .fusion import Fusion, computed_operand
 
 # For each function in 0.5 * x * (1 + function(polynomial)): the activation, and the polynomial's
 # coefficients by the power of x.
@@ -22,26 +23,17 @@ Polynomial = dict[tuple[int, int], float]
 _GELU: Polynomial = {(1, 0): 0.5, (1, 1): 0.5}
 
 
-def fuse_gelus(subgraph: Subgraph) -> Rewritten:
-    fused: dict[Node, Node] = {}
-    if functions := [node for node in subgraph.nodes if kind(node) in _FORMS]:
-        flow = Dataflow(subgraph)
-        fused = dict(filter(None, (_match(flow, node) for node in functions)))
-    rewriter = Rewriter(subgraph)
-    for node in subgraph.nodes:
-        rewriter.add(node, fused.get(node))
-    return rewriter.finish()
-
-
-def _match(flow: Dataflow, function: Node) -> tuple[Node, Node] | None:
-    """The last node of the GELU around `function`, and its stand-in."""
+def match_gelu(flow: Dataflow, function: Node) -> Fusion | None:
+    """The GELU around an erf or a tanh."""
+    if kind(function) not in _FORMS:
+        return None
     activation, coefficients = _FORMS[kind(function)]
     wanted = {(power, 0): value for power, value in coefficients.items()}
     data = function.inputs[0]
     for _ in range(_MAX_DEPTH):
         if not (maker := flow.makers.get(data)):
             return None
-        data = min(maker.inputs, key=lambda operand: operand.weight is not None)
+        data = computed_operand(maker)
         reader = _Reader(flow, data, function)
         if _equal(reader.polynomial(function.inputs[0]), wanted):
             break
@@ -53,8 +45,7 @@ def _match(flow: Dataflow, function: Node) -> tuple[Node, Node] | None:
             return None
         (last,) = users
         if _equal(reader.polynomial(last.outputs[0]), _GELU):
-            sources = tuple(dict.fromkeys(name for node in reader.nodes for name in node.sources))
-            return last, Node(p.Activation(activation), (data,), last.outputs, sources)
+            return Fusion([*reader.nodes, last], p.Activation(activation), (data,))
     return None
 
 

@@ -1,27 +1,18 @@
-"""Fuses a layer norm that is written out into one primitive, whose statistics are float32."""
+"""Finds a layer norm that is written out. As one primitive its statistics are float32."""
 
 import numpy as np
 
 from tvm_trt_runtime.dtypes import to_numpy
-from tvm_trt_runtime.subgraph import Node, Subgraph, Tensor
+from tvm_trt_runtime.subgraph import Node
 from tvm_trt_runtime.subgraph import primitives as p
 from tvm_trt_runtime.subgraph.dataflow import Dataflow, kind, scalar_of
-from tvm_trt_runtime.subgraph.rewriting import Rewriter, Rewritten, constant
+from tvm_trt_runtime.subgraph.rewriting import constant
+
+from .fusion import Fusion, computed_operand
 
 
-def fuse_layer_norms(subgraph: Subgraph) -> Rewritten:
-    fused: dict[Node, Node] = {}
-    if any(map(_is_mean, subgraph.nodes)):
-        flow = Dataflow(subgraph)
-        fused = dict(filter(None, (_match(flow, node) for node in subgraph.nodes)))
-    rewriter = Rewriter(subgraph)
-    for node in subgraph.nodes:
-        rewriter.add(node, fused.get(node))
-    return rewriter.finish()
-
-
-def _match(flow: Dataflow, division: Node) -> tuple[Node, Node] | None:
-    """The last node of (x - mean) / sqrt(variance + epsilon) * scale + bias, and its stand-in."""
+def match_layer_norm(flow: Dataflow, division: Node) -> Fusion | None:
+    """(x - mean) / sqrt(variance + epsilon) * scale + bias, around its division."""
     if kind(division) != "div":
         return None
     centred, deviation = division.inputs
@@ -30,7 +21,7 @@ def _match(flow: Dataflow, division: Node) -> tuple[Node, Node] | None:
     tensor = deviation
     while len(chain) < 4 and (maker := flow.makers.get(tensor)):
         chain.append(maker)
-        tensor = min(maker.inputs, key=lambda operand: operand.weight is not None)
+        tensor = computed_operand(maker)
     centring = flow.makers.get(centred)
     if len(chain) < 4 or tensor is not centred or not centring or kind(centring) != "sub":
         return None
@@ -58,9 +49,7 @@ def _match(flow: Dataflow, division: Node) -> tuple[Node, Node] | None:
                     parameter = operand
                     nodes.append(users[0])
         parameters.append(parameter)
-    sources = tuple(dict.fromkeys(source for node in nodes for source in node.sources))
-    operands: tuple[Tensor, ...] = (data, *parameters)
-    return nodes[-1], Node(p.Normalization(axes, epsilons[0]), operands, nodes[-1].outputs, sources)
+    return Fusion(nodes, p.Normalization(axes, epsilons[0]), (data, *parameters))
 
 
 def _is_mean(node: Node) -> bool:

@@ -3,20 +3,15 @@
 import re
 from collections.abc import Callable, Iterable
 
-import numpy as np
-
-from tvm_trt_runtime.dtypes import to_numpy
 from tvm_trt_runtime.subgraph import Node
 from tvm_trt_runtime.subgraph import primitives as p
-from tvm_trt_runtime.subgraph.dataflow import floats, is_move, kind
+from tvm_trt_runtime.subgraph.dataflow import is_move, kind
 
 from . import hazards
 from .analysis import DEEP_REDUCTION, Analysis, is_deep
 from .limits import MAX_MASKS
 
 OP_PREFIX = "op:"
-
-_SCALE_TOLERANCE = 2**-10
 
 
 def matches(pattern: str, name: str) -> bool:
@@ -108,24 +103,6 @@ def by_centring(node: Node, facts: Analysis) -> str | None:
     return "it centres data for a square or an exponential" if is_mean or centres(node) else None
 
 
-def by_quantization(node: Node, facts: Analysis) -> str | None:
-    if not isinstance(node.op, p.Quantize | p.Dequantize):
-        return None
-    for operand in floats(node.inputs[:1]):
-        if operand.weight:
-            return "it quantizes a constant"
-    scale = node.inputs[1].weight
-    with np.errstate(over="ignore"):
-        if scale and np.allclose(
-            scale.data.astype(to_numpy(facts.limits.dtype)).astype(np.float32),
-            scale.data,
-            rtol=_SCALE_TOLERANCE,
-            atol=0,
-        ):
-            return None
-    return f"{facts.limits.dtype} cannot hold its scale"
-
-
 RULES: tuple[Callable[[Node, Analysis], str | None], ...] = (
     by_op_type,
     by_weights,
@@ -136,5 +113,4 @@ RULES: tuple[Callable[[Node, Analysis], str | None], ...] = (
     by_decisions,
     by_integers,
     by_centring,
-    by_quantization,
 )
