@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx
 import onnxruntime
-import pytest
 from onnx import helper, numpy_helper
 
+from tests.support.cases import over as over
 from tests.support.checks import check_model
 from tests.support.data import random
 
@@ -35,10 +35,6 @@ class Case:
     stays: Mapping[str, str] | None = None
     partitions: int | None = None
     functions: str = ""
-
-
-def over(cases):
-    return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
 
 
 def build(case):

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper, numpy_helper
 
 import tvm_trt
 from tests.support.checks import TOLERANCE, assert_close, build_engines
 from tests.support.data import random
 from tests.support.machine import target_for
+from tests.support.onnx import oracle
 from tvm_trt.compiler import import_and_partition
 from tvm_trt.frontends import stored_bundle
 
@@ -55,9 +55,7 @@ class Net:
 
 
 def original_outputs(model, inputs):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)
+    return oracle(model).run(None, inputs)
 
 
 def compile_and_load(model, options, executor, build=True):

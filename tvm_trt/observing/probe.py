@@ -2,7 +2,7 @@
 
 import functools
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,11 +52,6 @@ class Probe:
     def read(self, samples: Any) -> list[Arrays]:
         return read_samples(samples, self.bundle.manifest, self._retyped)
 
-    def executors(
-        self, make: Callable[[Subgraph], Executor], bundle: Bundle | None = None
-    ) -> list[Executor]:
-        return [make(subgraph) for subgraph in (bundle or self.bundle).subgraphs]
-
     def run(self, inputs: Arrays, executors: Sequence[Executor] | None = None) -> Arrays:
         with substituting(executors):
             return self._model.run(inputs)
@@ -72,7 +67,7 @@ class Probe:
 
             return Tracer(subgraph, watch)
 
-        tracers = self.executors(tracer)
+        tracers = list(map(tracer, self.bundle.subgraphs))
         for number, sample in enumerate(samples):
             try:
                 with progress.step(f"Running sample {number + 1} of {len(samples)}"):

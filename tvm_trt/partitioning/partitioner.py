@@ -15,13 +15,14 @@ from ..lowering.extract import Carrier
 from ..options import Options
 from ..report import summarize
 from ..report.precision import Precision
-from ..report.wiring import Wiring
+from .advice import remedies
 from .composites import apply_composites
 from .precision import apply_passes
 from .regions import Region, count_regions, schedule
 from .selection import Selection
 from .steps import Step, lower
 from .weights import describe_weights
+from .wiring import Wiring
 
 Rewritten = TypeVar("Rewritten")
 
@@ -100,7 +101,11 @@ class Partitioner:
     def bundle(self, interface: Interface) -> Bundle:
         subgraphs = tuple(region.subgraph for region in self.regions)
         held_by_tvm = self.held_by_tvm | interface.returned_weights
-        report = summarize(self.steps, self._precisions, interface.inputs, self.count_if_offloaded)
+        report = summarize(
+            self.steps,
+            self._precisions,
+            lambda groups: remedies(groups, interface.inputs, self.count_if_offloaded),
+        )
         manifest = Manifest(
             producer=f"tvm_trt {__version__}",
             frontend=interface.frontend,

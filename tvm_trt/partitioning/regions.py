@@ -14,7 +14,7 @@ from ..lowering import Value
 from ..lowering.extract import Carrier, extract
 from ..lowering.values import Producer
 from ..options import Options
-from .steps import Step
+from .steps import Step, homes_of
 from .worth import NO_ARITHMETIC, objection, options_objection
 
 
@@ -37,7 +37,7 @@ def schedule(
     `results` are the values that the rest of the program reads.
     """
     in_tvm = {step for step in steps if step.reason}
-    stages, homes = _stages(steps, in_tvm), _homes(steps)
+    stages, homes = _stages(steps, in_tvm), homes_of(steps)
     live = _live_steps(steps, results, homes, in_tvm)
     objections = {
         step: reason
@@ -74,7 +74,7 @@ def count_regions(
 ) -> int:
     """How many regions scheduled steps would form if `offloaded` no longer stayed in TVM."""
     in_tvm = {s for s in steps if s.reason and not s.sent_back and s not in offloaded}
-    live = _live_steps(steps, results, _homes(steps), in_tvm)
+    live = _live_steps(steps, results, homes_of(steps), in_tvm)
 
     def is_worth_it(stage: Sequence[Step]) -> bool:
         if supposed := [step for step in stage if step in offloaded]:
@@ -98,10 +98,6 @@ def _stages(steps: Sequence[Step], in_tvm: Collection[Step]) -> list[list[Step]]
         positions[step] = position
         stages[position].append(step)
     return [stages[position] for position in sorted(stages)]
-
-
-def _homes(steps: Sequence[Step]) -> dict[Value, Step]:
-    return {value: s for s in steps for value in s.results if value not in s.operands}
 
 
 def _live_steps(

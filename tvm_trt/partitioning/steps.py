@@ -32,6 +32,11 @@ class Step:
     composite: str | None = None
 
 
+def homes_of(steps: Sequence[Step]) -> dict[Value, Step]:
+    """The step that makes each value. One such as a dropout only hands on its operand."""
+    return {value: s for s in steps for value in s.results if value not in s.operands}
+
+
 def tensors_in(structure: Any) -> Iterator[Value]:
     """The values in an argument, which may be a nested tuple."""
     if isinstance(structure, Value):

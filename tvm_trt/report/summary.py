@@ -4,20 +4,36 @@ from __future__ import annotations
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol, TypeVar
 
 from tvm_trt_runtime import records
 from tvm_trt_runtime.errors import FormatError
-from tvm_trt_runtime.subgraph import Tensor, TensorSpec
+from tvm_trt_runtime.subgraph import Subgraph, Tensor, TensorSpec
 
-from .advice import Remedy, remedies
 from .precision import Precision
 from .text import render
 
-if TYPE_CHECKING:
-    from ..partitioning import Region, Step
+
+class _Step(Protocol):
+    """What a report reads of the partitioner's steps."""
+
+    op: str | None
+    name: str
+    reason: str | None
+    composite: str | None
+
+
+class _Region(Protocol):
+    subgraph: Subgraph
+
+    @property
+    def steps(self) -> Sequence[_Step]: ...
+
+
+Step = TypeVar("Step", bound=_Step)
+Region = TypeVar("Region", bound=_Region)
 
 
 @dataclass(frozen=True)
@@ -40,6 +56,19 @@ class Fallback:
     reason: str
     count: int
     nodes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """One change to the model or the options.
+
+    `fallbacks` are the places in the report of those that it concerns. `partitions` is how many
+    there would be if they ran on TensorRT, or None where that was not worked out.
+    """
+
+    advice: str
+    fallbacks: tuple[int, ...]
+    partitions: int | None
 
 
 @dataclass(frozen=True)
@@ -71,9 +100,9 @@ class Report:
 def summarize(
     steps: Sequence[Step],
     regions: Mapping[Region, Precision],
-    inputs: Sequence[TensorSpec] = (),
-    count_if_offloaded: Callable[[Collection[Step]], int] | None = None,
+    advise: Callable[[list[list[Step]]], tuple[Remedy, ...]] | None = None,
 ) -> Report:
+    """`advise` gets the steps of each fallback."""
     left: dict[tuple[str, str], list[Step]] = defaultdict(list)
     for step in steps:
         if step.op and step.reason:
@@ -85,11 +114,11 @@ def summarize(
     total = sum(step.op is not None for step in steps)
     offloaded = total - sum(fallback.count for fallback in fallbacks)
     partitions = tuple(map(_describe, regions, regions.values()))
-    advice = remedies(list(left.values()), inputs, count_if_offloaded) if count_if_offloaded else ()
+    advice = advise(list(left.values())) if advise else ()
     return Report(total, offloaded, partitions, fallbacks, advice)
 
 
-def _describe(region: Region, precision: Precision) -> Partition:
+def _describe(region: _Region, precision: Precision) -> Partition:
     subgraph = region.subgraph
     return Partition(
         inputs=tuple(_spec(subgraph.inputs[index]) for index in subgraph.used_inputs()),

@@ -9,9 +9,8 @@ from tvm_trt_runtime.subgraph import Bounds, Node, TensorSpec, Weight
 from tvm_trt_runtime.text import printable as printable
 
 if TYPE_CHECKING:
-    from .advice import Remedy
     from .precision import Precision
-    from .summary import Partition, Report
+    from .summary import Partition, Remedy, Report
 
 NAMES_SHOWN = 3
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tvm_trt_runtime.text import printable
+
 from ..options import Options
-from ..report.text import printable
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tvm_trt_runtime.subgraph import Manifest, Node
 
 from ..lowering.values import Producer, Value
-from .graph import Graph, GraphNode, Kind
-from .text import describe_layer, describe_type, describe_weight
-
-if TYPE_CHECKING:
-    from ..partitioning import Region, Step
+from ..report.graph import Graph, GraphNode, Kind
+from ..report.text import describe_layer, describe_type, describe_weight
+from .regions import Region
+from .steps import Step, homes_of
 
 
 @dataclass
@@ -27,7 +26,7 @@ class Wiring:
     returned: Sequence[Any] = ()
 
     def graph(self, steps: Sequence[Step], regions: Sequence[Region], manifest: Manifest) -> Graph:
-        homes = _homes(steps)
+        homes = homes_of(steps)
         nodes = _Nodes(homes, self._originals(homes), manifest, regions)
         for step in _makers_first(steps, nodes):
             nodes.add_step(step)
@@ -59,11 +58,6 @@ def _values(meaning: Any) -> list[Value]:
     if isinstance(meaning, tuple):
         return [value for each in meaning for value in _values(each)]
     return [meaning] if isinstance(meaning, Value) else []
-
-
-def _homes(steps: Sequence[Step]) -> dict[Value, Step]:
-    """A step such as a dropout gives its operand as it is, and is not the home of that."""
-    return {v: step for step in steps for v in step.results if v not in step.operands}
 
 
 def _makers_first(steps: Sequence[Step], nodes: _Nodes) -> Iterable[Step]:

@@ -1,22 +1,18 @@
 """What would bring each fallback to TensorRT, and how many partitions there would be then."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tvm_trt_runtime.subgraph import TensorSpec
 
 from ..lowering import reasons
 from ..lowering.sizes import symbols_of
-from .text import NAMES_SHOWN
-
-if TYPE_CHECKING:
-    from ..partitioning import Step
+from ..report import Remedy
+from ..report.text import NAMES_SHOWN
+from .steps import Step
 
 # Each count walks the whole model, so only the remedies for the most calls get one.
 _MOST_COUNTS = 16
@@ -44,19 +40,6 @@ _BY_REASON = {
     "control flow": "Export the model with one branch, or compute both and select.",
     "builder refuses": "Write the call in another form, or try another version of TensorRT.",
 }
-
-
-@dataclass(frozen=True)
-class Remedy:
-    """One change to the model or the options.
-
-    `fallbacks` are the places in the report of those that it concerns. `partitions` is how many
-    there would be if they ran on TensorRT, or None where that was not worked out.
-    """
-
-    advice: str
-    fallbacks: tuple[int, ...]
-    partitions: int | None
 
 
 class _Advice(NamedTuple):
