@@ -1,10 +1,14 @@
 """Each rewrite applies where it should, and neither it nor TensorRT changes the results."""
 
+import dataclasses
+
+import numpy as np
 import pytest
 
 import tvm_trt
 from tests.support import onnx as cases
 from tests.support.checks import TOLERANCE, assert_close
+from tests.support.data import random
 from tests.support.onnx import Case, over
 from tests.support.precision import compile_and_load, nodes_of, partitioned
 from tvm_trt_runtime.reference.executor import ReferenceExecutor
@@ -37,6 +41,7 @@ def image(name, shape, kernel, attributes):
     return Case(name, f"float[{shape}] x", body, runs=({"n": 2}, {"n": 1}))
 
 
+HALVING = "strides=[2, 2], pads="
 ALL_SHOWN = "shown = Greater(w1x1x6x6, #-99.0)"
 PADDING = "every = Greater(w1x1x6x1, #-99.0)  shown = And(every, real)"
 SHORTCUT = """
@@ -59,12 +64,12 @@ CHANGED = [
     ),
     (Case("vocabulary", "float[2, 8] x", "y = MatMul(x, w8x4099)"), 1, (8, 4160)),
     (image("patches", "n, 3, 16, 24", "8x3x8x8", "strides=[8, 8]"), 1, (1, 192, 8)),
-    (image("stem", "n, 3, 16, 20", "8x3x7x7", "strides=[2, 2], pads=[3, 3, 3, 3]"), 1, (8, 16, 4, 4)),
-    (image("uneven", "2, 1, 16, 20", "8x1x6x5", "strides=[2, 2], pads=[2, 1, 2, 2]"), 1, (8, 16, 3, 3)),
+    (image("stem", "n, 3, 16, 20", "8x3x7x7", f"{HALVING}[3, 3, 3, 3]"), 1, (8, 16, 4, 4)),
+    (image("uneven", "2, 1, 16, 20", "8x1x6x5", f"{HALVING}[2, 1, 2, 2]"), 1, (8, 16, 3, 3)),
     (Case("shortcut", "float[2, 8, 5, 5] x", SHORTCUT), 1, (32, 16, 1, 1)),
 ]  # fmt: skip
 UNCHANGED = [
-    image("odd_image", "2, 3, 15, 16", "8x3x7x7", "strides=[2, 2], pads=[3, 3, 3, 3]"),
+    image("odd_image", "2, 3, 15, 16", "8x3x7x7", f"{HALVING}[3, 3, 3, 3]"),
     image("padded_patches", "2, 3, 16, 16", "8x3x8x8", "strides=[8, 8], pads=[1, 0, 0, 0]"),
     Case("shared_branch", "float[2, 8, 5, 5] x", f"{SHORTCUT} y_branch = Relu(b)"),
 ]
@@ -109,6 +114,26 @@ def test_engines_of_the_new_forms(case, executor):
 def test_what_does_not_fit_is_left(case):
     plain = subgraph_of(case)
     assert [n.op for n in rewritten(plain, False).subgraph.nodes] == [n.op for n in plain.nodes]
+
+
+def test_small_weights_do_not_take_on_the_scale():
+    case = CHANGED[0][0]
+    small = {"w32x32q": random(32, 32) * np.float32(4e-5), "w32q": np.zeros(32, "float32")}
+    body = case.body.replace("#0.5", "#0.25")
+    plain = subgraph_of(dataclasses.replace(case, body=body, constants=small))
+    (stored,) = (weight.data for weight in plain.weights() if weight.source == "w32x32q")
+    new = rewritten(plain, refittable=False).subgraph
+    assert stored.dtype == np.float16
+    assert any(weight.data is stored for weight in new.weights())
+
+
+def test_patches_whose_batch_has_another_label_in_the_result():
+    plain = subgraph_of(CHANGED[4][0])
+    (result,) = nodes_of(plain, "convolution")[0].outputs
+    result.shape = ("another", *result.shape[1:])
+    new, inputs = rewritten(plain, refittable=False).subgraph, [random(2, 3, 16, 24)]
+    assert not nodes_of(new, "convolution")
+    assert_close(*(ReferenceExecutor(each).evaluate(inputs)[0] for each in (new, plain)), 3e-3)
 
 
 @over([case for case, *_ in CHANGED[3:]] + [CHANGED[2][0]])

@@ -1,7 +1,7 @@
 """Restates parts of a subgraph in equal forms for which TensorRT-RTX has faster kernels.
 
 They apply as an engine is built, so libraries do not depend on them. All are for float16, in which
-each was measured: see docs/performance.md.
+each was measured. A new form may round at other places.
 """
 
 from ...subgraph import Subgraph

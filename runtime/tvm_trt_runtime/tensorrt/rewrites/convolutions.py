@@ -63,7 +63,7 @@ def multiply_patches(editor: Editor, node: Node) -> Tensor | None:
     patches = editor.reshape(split, [data.shape[0], blocks[0] * blocks[2], kernel[0].size])
     product = Dense(patches, kernel.reshape(len(kernel), -1).T, is_wide=True).emit(editor)
     result = editor.transpose(editor.binary("add", product, bias), [0, 2, 1])
-    return editor.reshape(result, node.outputs[0].shape)
+    return editor.reshape(result, [data.shape[0], len(kernel), blocks[0], blocks[2]])
 
 
 def pack_image(editor: Editor, node: Node) -> Tensor | None:

@@ -74,6 +74,11 @@ class _Heads(NamedTuple):
         is_alike = len(self.bias) // self.number == len(other.bias) // other.number
         return is_alike and self.dense.is_wide == other.dense.is_wide
 
+    def survives_scaling(self) -> bool:
+        """Small weights would become subnormal, and lose their digits."""
+        smallest = float(np.finfo(np.float16).smallest_normal)
+        return self.scale == 1 or bool((np.abs(self.dense.matrix) >= smallest / self.scale).any())
+
 
 def merge_heads(editor: Editor, node: Node) -> Tensor | None:
     """Queries, keys and values come from one product, and one transposition."""
@@ -82,7 +87,7 @@ def merge_heads(editor: Editor, node: Node) -> Tensor | None:
             return None
         found = {each: _heads(editor, each) for each in _ends_of_heads(editor, first.dense.data)}
         group = {each: heads for each, heads in found.items() if heads and heads.fits(first)}
-        group = {each: heads for each, heads in group.items() if each not in editor.notes}
+        group = {n: h for n, h in group.items() if n not in editor.notes and h.survives_scaling()}
         if len(group) < 2 or node not in group:
             return None
         merged, start = _merged(editor, list(group.values())), 0
@@ -120,7 +125,7 @@ def _ends_of_heads(editor: Editor, data: Tensor) -> list[Node]:
 
 
 def _scaling(editor: Editor, transposition: Node) -> Node | None:
-    """The node that scales its result by what a weight can take on without loss."""
+    """The node that scales its result by a power of two, which a weight can take on."""
     user = editor.user(transposition.outputs[0])
     data, scale = unscaled(editor, user.outputs[0]) if user else (None, 1)
     return user if data is transposition.outputs[0] and scale in (1 / 4, 1 / 8, 1 / 16) else None
