@@ -11,6 +11,9 @@ from . import dtypes
 from .errors import InputError
 from .subgraph import Bounds, Dim
 
+# TensorRT documents this for every input and output. It is stricter than TVM's.
+ENGINE_ALIGNMENT = 256
+
 
 class Buffer(NamedTuple):
     """Compact, row-major memory that somebody else owns."""

@@ -9,7 +9,13 @@ from typing import Any
 
 from .errors import ExecutionError, UnavailableError
 
-_NO_GPU = "no NVIDIA GPU is usable ({}). To check a model without one, use the reference executor."
+# This handle stands for another stream in each thread.
+PER_THREAD_STREAM = 2
+
+_NO_GPU = (
+    "no NVIDIA GPU is usable ({}). To check a model without one, use the reference executor "
+    "(TVM_TRT_EXECUTOR=reference)."
+)
 
 
 @functools.cache

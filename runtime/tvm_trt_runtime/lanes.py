@@ -7,11 +7,11 @@ from contextlib import suppress
 from typing import Any
 
 from . import cuda
+from .cuda import PER_THREAD_STREAM
 from .errors import ExecutionError
 
 _MAX_LANES = 64
 _PINNED_SIZE = 8 << 20
-_PER_THREAD_STREAM = 2
 
 
 class Lane:
@@ -51,15 +51,17 @@ class Lanes:
         self._for_host: list[Lane] = []
 
     def on(self, gpu: int, stream: int) -> Lane:
-        # That handle stands for another stream in each thread.
-        key = gpu, stream, threading.get_ident() if stream == _PER_THREAD_STREAM else 0
+        key = gpu, stream, threading.get_ident() if stream == PER_THREAD_STREAM else 0
         if lane := self._by_stream.get(key):
             return lane
         with self._lock, cuda.device(gpu) as device:
             if len(self._by_stream) >= _MAX_LANES:
                 # Nobody tells us when a stream is destroyed.
-                device.wait()
-                self._by_stream.pop(next(iter(self._by_stream))).kept.clear()
+                oldest = self._by_stream.pop(next(iter(self._by_stream)))
+                # Without its lock, a call could launch a graph between the wait and the freeing.
+                with oldest.lock:
+                    oldest.gpu.wait()
+                    oldest.kept.clear()
             return self._by_stream.setdefault(key, Lane(device, stream, self.uses_graphs))
 
     def for_host(self, gpu: cuda.Device) -> Lane:

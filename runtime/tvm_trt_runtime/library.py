@@ -11,7 +11,7 @@ from typing import Any
 
 from .embedded import EmbeddedEngine, read_engines
 from .errors import FormatError
-from .seal import check_seal
+from .seal import check_seal, container_span
 from .subgraph import Bundle
 from .subgraph.container import HEADER_SIZE, MAGIC, read_header
 
@@ -69,15 +69,12 @@ class Library:
         except OSError as error:
             raise FormatError(f"cannot read {path}: {error.strerror}") from None
         try:
-            start = content.find(MAGIC)
-            if start < 0:
-                raise FormatError("it holds nothing of tvm_trt's, or is cut short")
+            start, stop = container_span(content)
             self.bundle = Bundle.read(memoryview(content)[start:])
             check_seal(content)
             end, self.engines = _engines_after(content, start, len(self.bundle.subgraphs))
             self.without_engines = memoryview(content)[:end]
-            size = read_header(content[start : start + HEADER_SIZE]).total_size
-            self._content, self._code = content, ((0, start), (start + size, end))
+            self._content, self._code = content, ((0, start), (stop, end))
         except FormatError as error:
             self._file.close()
             raise FormatError(f"{path}: {error}") from None

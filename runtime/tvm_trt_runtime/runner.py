@@ -13,9 +13,9 @@ from .bridge.dlpack import gpu_index
 from .bridge.session import Session
 from .buffers import gather_strided
 from .errors import ExecutionError, InputError
-from .graphs.calls import GraphedCalls
 from .library import Library
-from .streams import turns_on
+from .replaying import GraphedCalls
+from .streams import turn_at_pool
 
 # TVM's kernels assume this alignment.
 _ALIGNMENT = 64
@@ -24,6 +24,8 @@ _READ_ON_THE_HOST = frozenset(
     {"if", "nonzero", "unique", "tensor_to_shape", "dynamic_strided_slice", "assert_op", "print"}
     | {"call_packed", "call_pure_packed", "call_dps_packed", "to_vdevice"}
 )
+# A recording would change the tensor twice. Bytecode hides that, if the call has a new result too.
+_IN_PLACE = frozenset({"call_tir_inplace", "call_inplace_packed"})
 
 
 class Runner:
@@ -45,7 +47,8 @@ class Runner:
         # With nothing left to it, TVM's virtual machine serves either device.
         self._on_any_device = manifest.frontend == "relax" and not left_to_tvm
         self._stays_on_stream = tvm.STAYS_ON_STREAM and left_to_tvm.isdisjoint(_READ_ON_THE_HOST)
-        self._obstacle = session.obstacle_to_replay() or self._obstacle_in(library)
+        in_place = "TVM changes a tensor in place" if left_to_tvm & _IN_PLACE else None
+        self._obstacle = in_place or session.obstacle_to_replay() or self._obstacle_in(library)
         self.graphs = None if self._obstacle else GraphedCalls(tvm, module, manifest, session)
         self.free = weakref.finalize(self, _free, tvm, session, self._programs, self._gpus)
         # At exit the driver may be gone before us, and it frees everything anyway.
@@ -106,7 +109,7 @@ class Runner:
     ) -> list[Any]:
         if gpu is None:
             return self._run_with_copies(inputs, None, caller_gpu)
-        with turns_on(gpu).taken(stream):
+        with turn_at_pool(gpu, stream):
             return self._run_with_copies(inputs, gpu, caller_gpu)
 
     def _run_with_copies(

@@ -22,14 +22,14 @@ def seal(path: Path) -> None:
     """Append the seal to a library that the linker has just written."""
     with path.open("r+b") as file:
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            checksum = _checksum(content, _container_span(content), len(content))
+            checksum = _checksum(content, container_span(content), len(content))
         file.seek(0, 2)
         file.write(_MARK + checksum)
 
 
 def check_seal(content: mmap.mmap) -> None:
     """A library that TVM's own call exported has no seal. There only a cut can be noticed."""
-    container = _container_span(content)
+    container = container_span(content)
     position = content.find(_MARK, container[1])
     if position < 0:
         start, row_size, rows = _SECTION_TABLE.unpack_from(content)
@@ -45,7 +45,8 @@ def check_seal(content: mmap.mmap) -> None:
         raise FormatError("the library's native code is damaged: its checksum does not match")
 
 
-def _container_span(content: mmap.mmap) -> tuple[int, int]:
+def container_span(content: mmap.mmap) -> tuple[int, int]:
+    """Where the first container of a library starts and ends."""
     start = content.find(MAGIC)
     if start < 0:
         raise FormatError("it holds nothing of tvm_trt's, or is cut short")

@@ -1,6 +1,8 @@
 """Finds the CUDA stream of a caller, and keeps calls on different streams apart."""
 
 import sys
+import threading
+from contextlib import AbstractContextManager
 from typing import Any
 
 from . import cuda
@@ -20,10 +22,11 @@ def torch_stream(tensor: Any, gpu: int) -> int | None:
     return int(raw(gpu) if raw else torch.cuda.current_stream(gpu).cuda_stream)
 
 
-def turns_on(gpu: int) -> Turns:
-    """Enter with a stream before using TVM's pool of memory on this GPU.
+def turn_at_pool(gpu: int, stream: int) -> AbstractContextManager[None]:
+    """Enter before using TVM's pool of memory on this GPU.
 
     The pool serves the whole process and takes a buffer back once its last use is queued. That is
     safe within one stream, so another stream has to wait until the queued work is done.
     """
-    return _turns.get(gpu) or _turns.setdefault(gpu, Turns(cuda.device(gpu).wait))
+    turns = _turns.get(gpu) or _turns.setdefault(gpu, Turns(cuda.device(gpu).wait))
+    return turns.taken((stream, threading.get_ident() if stream == cuda.PER_THREAD_STREAM else 0))

@@ -18,7 +18,7 @@ from ..buffers import Buffer
 from ..graphs.replays import Traced
 from ..subgraph import Manifest
 from . import EMPTY_POOL_FUNCTION, MOVE_FUNCTION, RUN_FUNCTION, trim
-from .capturing import obstacle
+from .capturing import modules_in, obstacle
 from .dlpack import gpu_index
 from .native import copy_to, device, empty, load_runtime, virtual_machine
 from .native import from_numpy as from_numpy
@@ -68,7 +68,7 @@ def load_module(path: str) -> Any:
 
 
 def has_cuda_kernels(module: Any) -> bool:
-    return module.kind == "cuda" or any(map(has_cuda_kernels, module.imports))
+    return any(each.kind == "cuda" for each in modules_in(module))
 
 
 def from_dlpack(tensor: Any) -> Any:

@@ -27,6 +27,8 @@ EXECUTORS = ("tensorrt", "reference")
 _MAX_PLAIN_SESSIONS = 64
 # Nor do they say that it is loaded again, so a change of these takes effect with the next call.
 _PLAIN_VARIABLES = ("TVM_TRT_EXECUTOR", *tvm_variables.SHAPING)
+# Relax's virtual machine links a module that was never exported under this name, and deletes it.
+_LINKED_BY_TVM = "exported.so (deleted)"
 
 _log = logging.getLogger("tvm_trt")
 _thread = threading.local()
@@ -172,8 +174,8 @@ def _plain_session(address: int, header: bytes, *variables: str | None) -> Sessi
 
 def loaded_engines(address: int, header: bytes, partitions: int) -> Sequence[EmbeddedEngine]:
     """The dynamic loader does not map a library's engines, so they are read from its file."""
-    # A module that was built in this process has no file, and no engines.
-    if (path := pages.file_at(address)) is None:
+    # A module that was built in this process has no engines, and no file or a passing one.
+    if (path := pages.file_at(address)) is None or path.name == _LINKED_BY_TVM:
         return ()
     try:
         return engines_in(path, header, partitions)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from .. import cuda
-from ..buffers import Buffer
+from ..buffers import ENGINE_ALIGNMENT, Buffer
 from ..errors import ExecutionError
 from ..graphs.capture import Graph
 from ..lanes import Lane
@@ -13,9 +13,6 @@ from ..subgraph import Subgraph
 from . import api, names
 from .aliases import output_sources
 from .builder import input_name, output_name
-
-# TensorRT documents this alignment for every input and output.
-_ALIGNMENT = 256
 
 
 class Context:
@@ -102,7 +99,7 @@ class Context:
 
     def _address_for(self, name: str, dtype: str, buffer: Buffer, gpu: cuda.Device) -> int:
         """That of `buffer`, or else of a stand-in."""
-        if buffer.gpu is not None and buffer.pointer and not buffer.pointer % _ALIGNMENT:
+        if buffer.gpu is not None and buffer.pointer and not buffer.pointer % ENGINE_ALIGNMENT:
             return buffer.pointer
         size = buffer.size_in_bytes(dtype)
         if name not in self._stand_ins or self._stand_ins[name].size < size:

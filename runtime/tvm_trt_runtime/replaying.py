@@ -9,21 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from .. import cuda
-from ..bridge.dlpack import gpu_index
-from ..bridge.session import Session
-from ..errors import last_line
-from ..lanes import Lane
-from ..streams import torch_stream, turns_on
-from ..subgraph import Manifest
-from .recording import Recording
-from .replays import Direct, Staged, Traced
-from .shelf import Shelf, sightings_before_recording
+from . import cuda
+from .bridge.dlpack import gpu_index
+from .bridge.session import Session
+from .buffers import ENGINE_ALIGNMENT
+from .errors import last_line
+from .graphs.recording import Recording
+from .graphs.replays import Direct, Staged, Traced
+from .graphs.shelf import Shelf, sightings_before_recording
+from .lanes import Lane
+from .streams import torch_stream, turn_at_pool
+from .subgraph import Manifest
 
 _log = logging.getLogger("tvm_trt")
 
-# TensorRT's, which is stricter than TVM's.
-_ALIGNMENT = 256
 # A loop holds the outputs of its last call during the next, so it needs two sets of them.
 _COPIES = (0, 1)
 # Another thread can spoil a capture, by waiting for the device.
@@ -99,7 +98,7 @@ class GraphedCalls:
                 if replay := shelf.get(key):
                     return _run(replay, inputs, to_host)
             # Recording takes from TVM's pool. The turn comes before the lock, as in a plain call.
-            with turns_on(gpu).taken(stream), lane.lock:
+            with turn_at_pool(gpu, stream), lane.lock:
                 # Another thread may have recorded it meanwhile, and may be holding its outputs.
                 if shelf.get(key):
                     return None
@@ -123,7 +122,7 @@ class GraphedCalls:
             for key, direct in found.items():
                 if direct and direct.is_free():
                     return key, Direct
-            is_aligned = not any(address % _ALIGNMENT for address, *_ in places)
+            is_aligned = not any(address % ENGINE_ALIGNMENT for address, *_ in places)
             missing = [key for key, direct in found.items() if not direct]
             if is_aligned and missing and shelf.is_due(missing[0], self.sightings):
                 return missing[0], Direct
