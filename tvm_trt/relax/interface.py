@@ -13,10 +13,12 @@ from tvm import relax
 from tvm_trt_runtime.errors import ModelError, OptionsError
 from tvm_trt_runtime.subgraph import Bounds, TensorSpec
 
+from ..lowering.notation import written_out
 from ..options import Options, input_bounds
 from ..partitioning import Interface
 from ..stubs import OUTPUT_NAMES, READ_WEIGHTS, SIZE_LIMITS
 from .expressions import source_name
+from .sizes import SizeTable
 
 
 def named_span(name: str) -> Any:
@@ -153,8 +155,5 @@ def _spec(name: str, kind: Any) -> TensorSpec:
 
 
 def _label(size: Any) -> int | str:
-    if isinstance(size, tvm.ir.prim.IntImm):
-        return int(size.value)
-    return (
-        str(size.name) if isinstance(size, tvm.ir.Var) else str(tvm.sym.Analyzer().simplify(size))
-    )
+    simplest = SizeTable({}).read(tvm.sym.Analyzer().simplify(size))
+    return simplest if isinstance(simplest, int) else written_out(simplest)

@@ -212,3 +212,47 @@ def test_nodes_can_be_kept_in_tvm_by_their_aten_op(scorer):
     fallbacks = tvm_trt.compile(scorer, options, "llvm").report.to_dict()["fallbacks"]
     kept = {name for each in fallbacks if "keep_in_tvm" in each["reason"] for name in each["nodes"]}
     assert kept == {"head/linear"}
+
+
+PATCHES = Dim("p", min=4, max=9)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "labels"),
+    [
+        (lambda p: 2 * p, lambda p: p, ["p * 2", "p"]),
+        (lambda p: 2 * p + 2, lambda p: 3 * p, ["2*p + 2", "(2*p + 2) // 2 * 3 - 3"]),
+        (lambda p: p + 1, lambda p: 14 * p, ["p + 1", "(p + 1) * 14 - 14"]),
+    ],
+)
+def test_derived_dimensions_with_a_range(first, second, labels, tmp_path):
+    def feed(patches):
+        return [tensor(first(patches)), tensor(second(patches))]
+
+    module = Function(lambda x, y: x[1:, None] * y)
+    program = export(module, feed(6), [{0: first(PATCHES)}, {0: second(PATCHES)}])
+    tvm_trt.compile(program, target="llvm").export(tmp_path / "model.so")
+    model = tvm_trt.load(tmp_path / "model.so", "reference")
+    names = [spec.name for spec in model.inputs]
+    assert [spec.shape[0] for spec in model.inputs] == labels
+    model.warmup()
+    for inputs in (feed(4), feed(9)):
+        (result,) = model.run(dict(zip(names, inputs, strict=True))).values()
+        np.testing.assert_array_equal(result, module(*inputs))
+    for inputs in (feed(3), feed(10)):
+        with pytest.raises(InputError, match="outside the compiled bounds"):
+            model.run(dict(zip(names, inputs, strict=True)))
+
+
+def test_a_multiple_takes_only_the_exported_sizes(tmp_path):
+    program = export(Function(lambda x: x[-3:] + 1), [tensor(18)], [{0: 3 * PATCHES}])
+    for sizes in (13, (9, 12, 27), (12, 12, 30)):
+        with pytest.raises(OptionsError, match="exported for 12 to 27, in steps of 3"):
+            tvm_trt.compile(program, tvm_trt.Options(dims={"3*p": sizes}), "llvm")
+    for sizes in (15, (12, 15, 21)):
+        options = tvm_trt.Options(dims={"3*p": sizes})
+        tvm_trt.compile(program, options, "llvm").export(tmp_path / "model.so")
+        model = tvm_trt.load(tmp_path / "model.so", "reference")
+        assert model.run({"inputs_0": np.ones(15, "float32")})["output0"].tolist() == [2, 2, 2]
+    with pytest.raises(tvm_trt.TvmTrtError):
+        model.run({"inputs_0": np.ones(16, "float32")})

@@ -19,6 +19,7 @@ from ...stubs import OUTPUT_NAMES, SIZE_LIMITS, SOURCE_OPS
 from ..naming import name_calls
 from . import graph as fx
 from . import signature
+from .ranges import open_ranges
 from .site import Site, dtype_name, is_tensor, rank_of, shape_of
 from .symbols import Refused, Symbols, as_prim, expression_of
 
@@ -62,13 +63,13 @@ class Importer(ExportedProgramImporter):
                 )
         params = list(inputs.values())
         is_pure = not self._has_assert_async(program.graph_module)
-        ranges = list(signature.open_ranges(self._original, self._symbols, params, options))
+        ranges = list(open_ranges(self._original, self._symbols, params, options))
         limits = {each.size.name: each.limits for each in ranges if each.is_named}
         attrs = {OUTPUT_NAMES: json.dumps(list(outputs)), SIZE_LIMITS: json.dumps(limits)}
         with builder.function("main", params, attrs, pure=is_pure):
             # `Model.run` checks the limits first, but TVM's own calls do not know of them.
             for each in ranges:
-                self._require(each.size, each.clamped())
+                self._require(0, each.excess())
             # Relax allows neither effects nor branches in a dataflow block.
             is_dataflow = is_pure and not self._has_cond_op(nodes)
             with builder.dataflow() if is_dataflow else contextlib.nullcontext():
@@ -79,10 +80,10 @@ class Importer(ExportedProgramImporter):
         main = name_calls(builder.get()["main"], self._names)
         return tvm.IRModule({"main": main.with_attr(SOURCE_OPS, json.dumps(self._source_ops))})
 
-    def _require(self, size: Any, formula: Any) -> None:
+    def _require(self, number: int, formula: Any) -> None:
         """Check at run time that the two are equal. TVM compiles a formula only in the pattern."""
         pattern = relax.ShapeType([as_prim(formula).astype("int64")])
-        self.block_builder.match_cast(relax.ShapeExpr([as_prim(size)]), pattern)
+        self.block_builder.match_cast(relax.ShapeExpr([as_prim(number)]), pattern)
 
     def _convert_nodes(self, module: Any, nodes: Sequence[Any], results: Iterable[Any]) -> Any:
         for node in nodes:

@@ -1,23 +1,19 @@
 """The inputs, outputs and weights of a program, under the user's names."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-import sympy
 import torch
 import tvm
 from torch.export.graph_signature import InputKind, OutputKind
 from tvm import relax
-from tvm.ir import prim
 
-from tvm_trt_runtime.errors import ModelError, OptionsError
+from tvm_trt_runtime.errors import ModelError
 
-from ...lowering.slicing import FAR
-from ...options import Options
-from ...relax.interface import named_constant, read_interface
+from ...relax.interface import named_constant
 from .site import dtype_name
-from .symbols import Symbols, as_prim, expression_of
+from .symbols import Symbols, expression_of
 
 
 def declare_inputs(program: Any, symbols: Symbols) -> dict[str, Any]:
@@ -58,58 +54,6 @@ def _dim_name(size: Any) -> str | None:
                 if source.name in names:
                     return str(names[source.name])
     return None
-
-
-@dataclasses.dataclass(frozen=True)
-class Range:
-    """Outside the range that a size was exported for, the graph may not be the model."""
-
-    size: Any
-    low: int
-    high: int | None
-    example: int
-
-    @property
-    def is_named(self) -> bool:
-        return isinstance(self.size, tvm.ir.Var)
-
-    @property
-    def limits(self) -> tuple[int, int, int]:
-        return self.low, self.example, FAR if self.high is None else self.high
-
-    def clamped(self) -> Any:
-        clamped = prim.Max(self.size, as_prim(self.low))
-        return clamped if self.high is None else prim.Min(clamped, as_prim(self.high))
-
-
-def open_ranges(
-    program: Any, symbols: Symbols, inputs: Sequence[Any], options: Options
-) -> Iterator[Range]:
-    """The ranges of the sizes that `options` leave unbounded. Bounds must lie inside theirs."""
-    examples = {
-        size.node.expr: size.node.hint
-        for node in program.graph.find_nodes(op="placeholder")
-        for size in getattr(node.meta.get("val"), "shape", ())
-        if isinstance(size, torch.SymInt)
-    }
-    inputs_only = tvm.IRModule({"main": relax.Function(inputs, relax.Tuple([]))})
-    bounds = read_interface(inputs_only, options).bounds
-    for symbol, limits in program.range_constraints.items():
-        if not (isinstance(symbol, sympy.Symbol) and symbols.knows(symbol)):
-            continue
-        size = symbols.convert(symbol)
-        # PyTorch traces as if every size were at least 2, and then allows 0 and 1 too.
-        low = int(limits.lower) if limits.lower > 2 else 0
-        high = int(limits.upper) if isinstance(limits.upper, sympy.Integer) else None
-        given = bounds.get(size.name) if isinstance(size, tvm.ir.Var) else None
-        if given and (given.min < low or (high is not None and given.max > high)):
-            exported = f"at least {low}" if high is None else f"{low} to {high}"
-            raise OptionsError(
-                f"{size.name!r} cannot be {given.min} to {given.max}: "
-                f"the program was exported for {exported}"
-            )
-        if not given and (low or high is not None):
-            yield Range(size, low, high, int(examples.get(symbol) or low))
 
 
 def read_weight(program: Any, spec: Any) -> Any:

@@ -52,6 +52,8 @@ class Symbols:
 
     def __init__(self) -> None:
         self._known: dict[Any, Any] = {}
+        # For a symbol that only a size such as `2 * symbol + 1` defines, that size.
+        self.derived: dict[Any, Any] = {}
         self._analyzer = tvm.sym.Analyzer()
         self._signs = tvm.sym.Analyzer()
 
@@ -70,6 +72,8 @@ class Symbols:
             factor = term / unknown[0]
             if factor.is_Integer:
                 self._known[unknown[0]] = (variable - self.convert(offset)) // int(factor)
+                if offset.is_Integer and factor > 0:
+                    self.derived[unknown[0]] = expr
         if not any(symbol.name.startswith("u") for symbol in expr.free_symbols):
             # PyTorch traced as if no input were empty. Sizes that depend on data start with "u".
             self._signs.update(variable, tvm.sym.ConstIntBound(1, 2**31))
