@@ -37,3 +37,14 @@ def test_a_stripped_library_is_built_and_run_with_a_file(executor, tmp_path, mon
     files = "--weights new.safetensors --inputs in.npz --outputs out.npz"
     assert call(f"run built.so {files} --executor {executor}")[0] == 0
     assert_close(np.load("out.npz")["y"], x @ kernel.T, TOLERANCE[executor])
+
+
+def test_one_warning_names_the_guessed_sizes_of_an_engine(tmp_path, caplog):
+    text = """<ir_version: 8, opset_import: ["": 17]>
+    net (float[n, m, k] x) => (float[n, m, k] y) { y = Neg(x) }"""
+    model, library = str(tmp_path / "model.onnx"), str(tmp_path / "model.so")
+    onnx.save(onnx.parser.parse_model(text), model)
+    assert main(["compile", model, "-o", library, "--target", "llvm", "--dim", "m=1:2:4"]) == 0
+    assert main(["build", library]) == 0
+    (warning,) = [each for each in caplog.messages if "covers only" in each]
+    assert [f"{label!r} from" in warning for label in "nmk"] == [True, False, True]

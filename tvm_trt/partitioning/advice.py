@@ -36,6 +36,7 @@ _BY_REASON = {
     reasons.PLACEMENT: "Remove the device annotation.",
     reasons.MEMORY: "Partition before TVM plans its memory.",
     reasons.EFFECT: "Remove the call from the model.",
+    "reads these sizes": "Compute the size from the shapes of inputs, and not from data.",
     "is opaque": "Write it with graph ops, and partition before TVM lowers those to kernels.",
     "control flow": "Export the model with one branch, or compute both and select.",
     "builder refuses": "Write the call in another form, or try another version of TensorRT.",

@@ -73,7 +73,9 @@ def count_regions(
     steps: Sequence[Step], results: Collection[Value], options: Options, offloaded: Collection[Step]
 ) -> int:
     """How many regions scheduled steps would form if `offloaded` no longer stayed in TVM."""
-    in_tvm = {s for s in steps if s.reason and not s.sent_back and s not in offloaded}
+    # The bookkeeping that names the sizes of a result goes with the step that gives it.
+    gone = {*offloaded, *(s for s in steps if not s.op and any(a in offloaded for a in s.after))}
+    in_tvm = {s for s in steps if s.reason and not s.sent_back and s not in gone}
     live = _live_steps(steps, results, homes_of(steps), in_tvm)
 
     def is_worth_it(stage: Sequence[Step]) -> bool:

@@ -27,13 +27,17 @@ def build_engine(subgraph: Subgraph, manifest: Manifest, refittable: bool) -> Em
         with _current_gpu(refittable) as gpu:
             name = gpu.description
             plan = obtain(built, wanted, name)
-    for label, span in plan.profile.items():
-        if label not in subgraph.bounds:
-            _log.warning(
-                "The size %r has no bounds, so its engine covers only %d to %d. "
-                "State them with dims or shapes.",
-                *(label, span.min, span.max),
-            )
+    guessed = [
+        f"{label!r} from {span.min} to {span.max}"
+        for label, span in plan.profile.items()
+        if label not in subgraph.bounds
+    ]
+    if guessed:
+        _log.warning(
+            "An engine covers only %s. Bound the sizes of the inputs with dims or shapes. "
+            "A size that depends on data has no bounds, and gets other engines at run time.",
+            ", ".join(guessed),
+        )
     profile = {label: tuple(span) for label, span in plan.profile.items()}
     key = hashlib.sha256(plan.data).hexdigest()
     record = EngineRecord(fingerprint(subgraph), api.VERSION, name, refittable, profile, key)

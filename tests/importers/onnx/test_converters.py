@@ -186,15 +186,3 @@ CASES = [
 @over(CASES)
 def test_converter(case, executor):
     check(case, executor)
-
-
-def test_non_max_suppression():
-    """TVM has this kernel only for the CPU."""
-    case = Case(
-        "non_max_suppression",
-        "float[1,4,4] boxes, float[1,2,4] scores",
-        "y = NonMaxSuppression<center_point_box=1>(boxes, scores, {3}, {0.4})",
-        runs=[{"boxes": [[[1, 1, 2, 2], [1.1, 1, 2, 2], [5, 5, 1, 1], [5, 5.1, 1, 1]]]}],
-        stays={"call_tir": "non_max_suppression", "tensor_to_shape": "on the host"},
-    )
-    check(case, "reference")

@@ -132,3 +132,19 @@ def test_dynamic_sizes_that_weights_fix(executor, tmp_path):
     outputs = tvm_trt.load(tmp_path / "model.so", executor).run(arrays)
     for actual, expected in zip(outputs.values(), oracle(model).run(None, arrays), strict=True):
         assert_close(actual, expected, TOLERANCE[executor])
+
+
+@pytest.mark.parametrize(
+    ("body", "advice"),
+    [
+        ("places = NonZero(a) b = Cast<to=1>(places)", "Give the result a fixed size"),
+        ("end = ReduceMax<keepdims=0>(a) b = Range(#0.0, end, #1.0)", "Compute the size from"),
+    ],
+    ids=["nonzero", "range"],
+)
+def test_the_report_says_what_a_size_from_data_costs(body, advice):
+    model = build(Case("m", "float[n] x", f"a = Exp(x) {body} y = Tanh(b)"))
+    report = tvm_trt.compile(model, target="llvm").report
+    (remedy,) = report.remedies
+    assert remedy.advice.startswith(advice)
+    assert (len(report.partitions), remedy.partitions) == (2, 1)

@@ -77,7 +77,8 @@ def test_one_error_lists_every_op_that_cannot_be_imported():
     with pytest.raises(ModelError) as caught:
         imported(build(Case("m", "float[2,2] x, bool flag", body)))
     assert str(caught.value).endswith(
-        "Det (nodes 'a', 'c'); RandomNormalLike (node 'p'); local.Mystery (node 'b')"
+        "Det (nodes 'a', 'c'); RandomNormalLike (node 'p'); local.Mystery (node 'b'). "
+        "Draw the random numbers outside, and pass them as inputs"
     )
 
 

@@ -19,6 +19,7 @@ from .graph import Graph
 from .node import CONVERTERS, Item, Node, all_nodes, explained
 
 _NAMES_SHOWN = 5
+_RANDOM = ("Random", "Multinomial")
 # Some exporters put weights in Constant nodes. One with more elements than this is taken for one.
 _LARGEST_NAMELESS = 16
 
@@ -59,7 +60,9 @@ class Walker:
                     missing[_op(node)].append(repr(_name(node)))
         if missing:
             listed = "; ".join(f"{op} ({_some(names)})" for op, names in sorted(missing.items()))
-            raise ModelError(f"the model has ops that cannot be imported: {listed}")
+            is_random = any(op.startswith(_RANDOM) for op in missing)
+            advice = ". Draw the random numbers outside, and pass them as inputs" * is_random
+            raise ModelError(f"the model has ops that cannot be imported: {listed}{advice}")
 
     def run_graph(
         self, graph: onnx.GraphProto, inputs: Mapping[str, Item], outer: _Scope | None = None
