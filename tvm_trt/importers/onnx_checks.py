@@ -1,7 +1,7 @@
 """Refuses an ONNX model that is not whole or is past a limit, before any work is spent on it."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import onnx
@@ -9,6 +9,8 @@ from onnx import helper
 
 from tvm_trt_runtime.errors import ModelError
 from tvm_trt_runtime.limits import MAX_ONNX_NESTING, MAX_ONNX_NODES, MAX_TENSOR_BYTES
+
+from .onnx_graphs import all_bodies, function_key, graphs_in, stored_tensors
 
 
 def check_onnx(model: onnx.ModelProto, what: str) -> None:
@@ -33,19 +35,6 @@ def check_onnx(model: onnx.ModelProto, what: str) -> None:
             raise ModelError(f"{what} has more weights than the limit of {MAX_TENSOR_BYTES} bytes")
 
 
-def stored_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
-    """The initializers and the tensors in attributes, at any depth."""
-    for body in _bodies(model):
-        tensors = list(getattr(body, "initializer", ()))
-        sparse = list(getattr(body, "sparse_initializer", ()))
-        for attribute in _attributes(body):
-            tensors += [*attribute.tensors, *[attribute.t] * attribute.HasField("t")]
-            sparse += attribute.sparse_tensors
-            sparse += [attribute.sparse_tensor] * attribute.HasField("sparse_tensor")
-        yield from tensors
-        yield from (part for each in sparse for part in (each.values, each.indices))
-
-
 class _NodeCounter:
     """Functions that each call the next one twice make a small file a vast model."""
 
@@ -62,7 +51,7 @@ class _NodeCounter:
             )
         total = self._limited(len(nodes))
         for node in nodes:
-            inner = sum(self.count(graph.node, depth + 1) for graph in _graphs(node.attribute))
+            inner = sum(self.count(graph.node, depth + 1) for graph in graphs_in(node.attribute))
             if function := self._functions.get(function_key(node, node.op_type)):
                 inner += self.count_call(function, depth + 1)
             total = self._limited(total + inner)
@@ -80,34 +69,8 @@ class _NodeCounter:
         return count
 
 
-def function_key(item: Any, name: str) -> tuple[str, str, str]:
-    """What a function and the nodes that call it have in common."""
-    return "" if item.domain == "ai.onnx" else item.domain, name, item.overload
-
-
-def _graphs(attributes: Iterable[onnx.AttributeProto]) -> Iterator[onnx.GraphProto]:
-    for attribute in attributes:
-        yield from attribute.graphs
-        if attribute.HasField("g"):
-            yield attribute.g
-
-
-def _attributes(body: Any) -> Iterator[onnx.AttributeProto]:
-    yield from getattr(body, "attribute_proto", ())
-    for node in body.node:
-        yield from node.attribute
-
-
-def _bodies(model: onnx.ModelProto) -> Iterator[Any]:
-    """Every graph and function."""
-    pending: list[Any] = [model.graph, *model.functions]
-    while pending:
-        yield (body := pending.pop())
-        pending += _graphs(_attributes(body))
-
-
 def _names(model: onnx.ModelProto) -> Iterator[str | bytes]:
-    for body in _bodies(model):
+    for body in all_bodies(model):
         for node in body.node:
             yield from (node.name, node.op_type, node.domain, *node.input, *node.output)
         if isinstance(body, onnx.GraphProto):

@@ -11,7 +11,8 @@ from onnx import helper, numpy_helper
 from tvm_trt_runtime.errors import ModelError
 from tvm_trt_runtime.limits import MAX_ONNX_FILE_BYTES
 
-from .onnx_checks import check_onnx, stored_tensors
+from .onnx_checks import check_onnx
+from .onnx_graphs import stored_tensors
 
 
 def read_onnx(path: Path) -> onnx.ModelProto:

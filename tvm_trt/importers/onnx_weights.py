@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 import onnx
 
+from .onnx_graphs import graphs_in
+
 _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16)
 # The converters of these ops pass every float operand on to Relay, and look at none.
 _ONLY_COMPUTE = frozenset(
@@ -48,7 +50,7 @@ def _only_computes(node: onnx.NodeProto) -> bool:
 
 def _captured(node: onnx.NodeProto) -> Iterator[str]:
     """The names that the branches or the body of a node mention."""
-    for graph in (each.g for each in node.attribute if each.HasField("g")):
+    for graph in graphs_in(node.attribute):
         yield from (info.name for info in graph.output)
         for inner in graph.node:
             yield from inner.input

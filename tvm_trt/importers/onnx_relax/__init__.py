@@ -16,9 +16,11 @@ from ...lowering.sizes import Shape
 from ...options import Options, input_bounds
 from ...stubs import OUTPUT_NAMES, READ_WEIGHTS, SOURCE_OPS
 from ..naming import name_calls
-from .graph import Graph, Tensor, dtype_name
-from .node import all_nodes, explained
+from ..onnx_graphs import all_bodies
+from .graph import Graph, dtype_name
+from .node import explained
 from .pruning import without_unused
+from .tensor import Tensor
 from .walker import Walker
 
 __all__ = ["import_onnx"]
@@ -45,7 +47,7 @@ def import_onnx(model: onnx.ModelProto, options: Options, folder: Path | None) -
         return results[0] if len(results) == 1 else relax.Tuple(results)
 
     # Relax allows no `if` in a dataflow block.
-    is_straight = all(node.op_type != "If" for body in _bodies(model) for node in all_nodes(body))
+    is_straight = all(node.op_type != "If" for body in all_bodies(model) for node in body.node)
     params = [tensor.expr for tensor in inputs.values()]
     with explained("the model"):
         graph.builder.begin_scope(params)
@@ -59,10 +61,6 @@ def import_onnx(model: onnx.ModelProto, options: Options, folder: Path | None) -
     }
     main = name_calls(main, graph.names).with_attrs(attrs)
     return tvm.IRModule({**dict(mod.functions_items()), "main": main})
-
-
-def _bodies(model: onnx.ModelProto) -> list[Any]:
-    return [model.graph.node, *(function.node for function in model.functions)]
 
 
 def _parameter(graph: Graph, info: onnx.ValueInfoProto, options: Options) -> Tensor:

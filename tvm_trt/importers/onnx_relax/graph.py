@@ -20,8 +20,6 @@ from .folding import NotFoldable, fold, settle
 from .sizes import Sizes
 from .tensor import Tensor
 
-__all__ = ["Graph", "Tensor", "dtype_name"]
-
 # The most elements that are evaluated at import: of numbers, and of arrays that hold sizes.
 _MOST_NUMBERS, _MOST_SIZES = 16384, 64
 _DTYPES = frozenset(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -12,7 +12,8 @@ import onnx
 from tvm_trt_runtime.errors import ModelError
 
 from ...lowering import Unsupported
-from .graph import Graph, Tensor
+from .graph import Graph
+from .tensor import Tensor
 
 # A tensor, a sequence of tensors, or an input that is left out or an empty optional.
 Item = Tensor | list[Tensor] | None
@@ -72,15 +73,6 @@ def converter(*ops: str) -> Callable[[AnyConverter], AnyConverter]:
         return function
 
     return register
-
-
-def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    """These nodes, and those of the graphs in their attributes."""
-    for node in nodes:
-        yield node
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from all_nodes(attribute.g.node)
 
 
 @contextlib.contextmanager

@@ -10,10 +10,8 @@ import tvm
 from ...lowering import Unsupported, sizes
 from ...lowering.broadcast import with_rank
 from ...lowering.sizes import Dim, Formula, Operation, Shape, Size
+from ...lowering.slicing import FAR
 from ...relax.sizes import SizeTable
-
-# No axis is longer: TensorRT could not hold it. Exporters write this or more for "to the end".
-LARGEST = 2**31 - 1
 
 
 class Sizes:
@@ -45,7 +43,7 @@ class Sizes:
 
     def read(self, expr: Any) -> Dim:
         if isinstance(expr, tvm.ir.Var) and not self._table.knows(expr):
-            self._analyzer.update(expr, tvm.sym.ConstIntBound(0, LARGEST))
+            self._analyzer.update(expr, tvm.sym.ConstIntBound(0, FAR))
         size = self.simplify(self._table.read(expr))
         if isinstance(size, Formula):
             self._inferred.setdefault(size, expr)

@@ -13,10 +13,11 @@ from tvm_trt_runtime.errors import ModelError
 
 from ...lowering import Unsupported
 from ..onnx_file import tensor_array
+from ..onnx_graphs import all_nodes, domain_of, function_key
 from . import converters  # noqa: F401
 from .functions import default_attributes, find_schema, has_body, standard_body
 from .graph import Graph
-from .node import CONVERTERS, Item, Node, all_nodes, explained
+from .node import CONVERTERS, Item, Node, explained
 
 _NAMES_SHOWN = 5
 _RANDOM = ("Random", "Multinomial")
@@ -39,7 +40,7 @@ class Walker:
     def __init__(self, model: onnx.ModelProto, graph: Graph, folder: Path | None) -> None:
         self._model, self._graph, self._folder = model, graph, folder
         self._opsets = _opsets(model.opset_import)
-        self._functions = {_key(each, each.name): each for each in model.functions}
+        self._functions = {function_key(each, each.name): each for each in model.functions}
         # The op of each node that was converted, by the name that its calls have.
         self.source_ops: dict[str, list[str]] = {}
 
@@ -50,7 +51,7 @@ class Walker:
         while pending:
             nodes, opsets = pending.pop()
             for node in all_nodes(nodes):
-                key = _key(node, node.op_type)
+                key = function_key(node, node.op_type)
                 if key in self._functions:
                     if key not in seen:
                         seen.add(key)
@@ -97,12 +98,12 @@ class Walker:
     def _convert(self, node: onnx.NodeProto, name: str, scope: _Scope) -> Sequence[Item]:
         inputs = [_look_up(scope, each) if each else None for each in node.input]
         given = _resolved_attributes(node, scope)
-        function = self._functions.get(_key(node, node.op_type))
+        function = self._functions.get(function_key(node, node.op_type))
         if function is not None:
             attributes = {each.name: each for each in function.attribute_proto} | given
             inner = _Scope(ChainMap(), scope.opsets, attributes, f"{name}/")
             return self._call(function, node, inputs, inner)
-        schema, opset = _schema(node, scope.opsets), scope.opsets.get(_domain(node), 1)
+        schema, opset = _schema(node, scope.opsets), scope.opsets.get(domain_of(node), 1)
         attributes = given
         if schema is not None:
             if unknown := [key for key in given.keys() - schema.attributes if key[:2] != "__"]:
@@ -169,24 +170,16 @@ def _look_up(scope: _Scope, name: str) -> Item:
     return scope.values[name]
 
 
-def _domain(item: Any) -> str:
-    return "" if item.domain == "ai.onnx" else str(item.domain)
-
-
 def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
-    return {_domain(each): each.version for each in imports}
-
-
-def _key(item: Any, name: str) -> tuple[str, str, str]:
-    return _domain(item), name, item.overload
+    return {domain_of(each): each.version for each in imports}
 
 
 def _op(node: onnx.NodeProto) -> str:
-    return f"{node.domain}.{node.op_type}" if _domain(node) else node.op_type
+    return f"{node.domain}.{node.op_type}" if domain_of(node) else node.op_type
 
 
 def _schema(node: onnx.NodeProto, opsets: Mapping[str, int]) -> onnx.defs.OpSchema | None:
-    return find_schema(_domain(node), node.op_type, opsets.get(_domain(node), 1))
+    return find_schema(domain_of(node), node.op_type, opsets.get(domain_of(node), 1))
 
 
 def _name(node: onnx.NodeProto) -> str:

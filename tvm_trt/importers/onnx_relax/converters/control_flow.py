@@ -8,15 +8,16 @@ from tvm import relax
 
 from ....lowering import Unsupported
 from ....lowering.sizes import Dim
-from ..graph import Tensor
 from ..node import Item, Node, converter
+from ..tensor import Tensor
 
 _MOST_ITERATIONS = 1024
+_UNKNOWN_LENGTH = "the number of steps is known only at run time; fix it in `dims`"
 
 
 def iterations(count: Dim) -> range:
     if not isinstance(count, int):
-        raise Unsupported("the number of steps is known only at run time; fix it in `dims`")
+        raise Unsupported(_UNKNOWN_LENGTH)
     if count > _MOST_ITERATIONS:
         raise Unsupported(f"loops are unrolled, and {count} steps are more than {_MOST_ITERATIONS}")
     return range(count)
@@ -53,7 +54,7 @@ def loop(node: Node) -> tuple[Item, ...]:
     state = list(node.inputs[2:])
     count = graph.dims(limit)[0] if limit and limit.array is not None else None
     if limit and not isinstance(count, int):
-        raise Unsupported("the number of steps is known only at run time; fix it in `dims`")
+        raise Unsupported(_UNKNOWN_LENGTH)
     rows: list[list[Tensor]] = []
     going = condition or graph.constant(True)
     while len(rows) != count and (condition is None or going.values("the condition")[0]):

@@ -3,11 +3,11 @@
 from tvm.relax import op
 
 from ....lowering import Unsupported, sizes
+from ....lowering.slicing import FAR
 from ....relax.kernels.suppression import suppress
 from ....relax.kernels.trimming import trim
-from ..graph import Tensor
 from ..node import Node, converter
-from ..sizes import LARGEST
+from ..tensor import Tensor
 
 
 @converter("NonMaxSuppression")
@@ -23,7 +23,7 @@ def non_max_suppression(node: Node) -> Tensor:
     operands = [
         boxes.reshape([images, count, 4]),
         scores,
-        sizes.minimum(count, min(most, LARGEST)),
+        sizes.minimum(count, min(most, FAR)),
         overlap.reshape([1]),
         floor and floor.reshape([1]),
     ]

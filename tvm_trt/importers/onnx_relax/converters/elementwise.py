@@ -7,8 +7,9 @@ import numpy as np
 from tvm.relax import op
 
 from ....lowering import Unsupported
-from ..graph import Tensor, dtype_name
+from ..graph import dtype_name
 from ..node import Item, Node, converter
+from ..tensor import Tensor
 
 _UNARY = {
     "Abs": op.abs,

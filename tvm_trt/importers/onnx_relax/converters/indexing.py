@@ -6,9 +6,9 @@ from tvm.relax import op
 
 from ....lowering import Unsupported, sizes
 from ....lowering.sizes import Dim
-from ..graph import Tensor
+from ....lowering.slicing import FAR
 from ..node import Node, converter
-from ..sizes import LARGEST
+from ..tensor import Tensor
 
 
 @converter("Slice")
@@ -29,12 +29,12 @@ def slice_(node: Node) -> Tensor:
             data = data.apply(op.flip, axis)
             start = size - 1 - _position(first, size, 0, size - 1)
             stop = size - 1 - _position(last, size, -1, size - 1)
-        data = data.slice(axis, start, sizes.maximum(start, stop), min(abs(step), LARGEST))
+        data = data.slice(axis, start, sizes.maximum(start, stop), min(abs(step), FAR))
     return data
 
 
 def _position(bound: Tensor, size: Dim, low: int, high: Dim) -> Dim:
-    if bound.is_constant and abs(far := bound.values("a bound")[0]) >= LARGEST:
+    if bound.is_constant and abs(far := bound.values("a bound")[0]) >= FAR:
         return high if far > 0 else sizes.minimum(low, high)
     if bound.array is not None:
         return sizes.clamp(bound.graph.dims(bound.wrapped(size))[0], low, high)

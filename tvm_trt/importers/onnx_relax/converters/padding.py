@@ -6,8 +6,8 @@ from tvm.relax import op
 
 from ....lowering import Unsupported, sizes
 from ....lowering.sizes import Dim
-from ..graph import Tensor
 from ..node import Node, converter
+from ..tensor import Tensor
 
 _MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
 Widths = Sequence[tuple[Dim, Dim]]

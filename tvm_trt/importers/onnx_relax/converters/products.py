@@ -2,8 +2,8 @@
 
 from tvm.relax import op
 
-from ..graph import Tensor
 from ..node import Node, converter
+from ..tensor import Tensor
 
 
 @converter("MatMul")

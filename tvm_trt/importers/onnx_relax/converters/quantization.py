@@ -4,8 +4,9 @@ import numpy as np
 from tvm.relax import op
 
 from ....lowering import Unsupported
-from ..graph import Tensor, dtype_name
+from ..graph import dtype_name
 from ..node import Node, converter
+from ..tensor import Tensor
 from .windows import convolve
 
 # Relax has no narrower integers. Stored ones are widened, which changes no value.

@@ -7,8 +7,8 @@ from typing import Any
 from tvm.relax import op
 
 from ....lowering import Unsupported
-from ..graph import Tensor
 from ..node import Node, converter
+from ..tensor import Tensor
 from .control_flow import iterations
 
 _ACTIVATIONS = {"relu": op.nn.relu, "sigmoid": op.sigmoid, "tanh": op.tanh}

@@ -10,8 +10,8 @@ from tvm.relax import op
 
 from ....lowering import Unsupported, sizes
 from ....lowering.sizes import Dim
-from ..graph import Tensor
 from ..node import Node, converter
+from ..tensor import Tensor
 
 _RELAX_METHODS = {"nearest": "nearest_neighbor", "linear": "linear", "cubic": "cubic"}
 _RELAX_COORDINATES = ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners")

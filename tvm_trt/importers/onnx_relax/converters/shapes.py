@@ -1,12 +1,14 @@
 """Ops that make tensors from sizes, or only change a shape."""
 
-import numpy as np
+import itertools
+
 from tvm.relax import op
 
 from ....lowering import Unsupported, sizes
 from ....lowering.sizes import Dim, Size
-from ..graph import Tensor, dtype_name
+from ..graph import dtype_name
 from ..node import Node, converter
+from ..tensor import Tensor
 
 _CONSTANT_FORMS = {
     "value_float": "float32",
@@ -167,7 +169,7 @@ def split_into(data: Tensor, axis: int, lengths: list[Dim]) -> list[Tensor]:
     total = data.graph.sizes.simplify(sum(lengths))
     if sizes.is_static([total, data.shape[axis]]) and total != data.shape[axis]:
         raise Unsupported(f"pieces of {lengths} do not add up to {data.shape[axis]}")
-    stops = np.cumsum(np.array(lengths, object)).tolist()
+    stops = itertools.accumulate(lengths)
     return [data.slice(axis, stop - n, stop) for n, stop in zip(lengths, stops, strict=True)]
 
 

@@ -6,8 +6,9 @@ from typing import Any
 from tvm import relax
 from tvm.relax import op
 
-from ..graph import Graph, Tensor
+from ..graph import Graph
 from ..node import Node, converter
+from ..tensor import Tensor
 from .elementwise import broadcasting, log1p, widened
 from .reductions import reduce
 

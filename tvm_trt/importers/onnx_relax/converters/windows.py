@@ -11,8 +11,8 @@ from tvm.relax import op
 
 from ....lowering import Unsupported, sizes
 from ....lowering.sizes import Dim
-from ..graph import Tensor
 from ..node import Node, converter
+from ..tensor import Tensor
 from .padding import pad
 
 Pads = list[tuple[Dim, Dim]]
@@ -59,12 +59,16 @@ def _halves(total: Dim, more_after: bool) -> tuple[Dim, Dim]:
     return (total // 2, total - total // 2) if more_after else (total - total // 2, total // 2)
 
 
+def _as_attribute(pads: Pads) -> list[Dim] | None:
+    flat = [pair[side] for side in (0, 1) for pair in pads]
+    return flat if all(isinstance(width, int) and width >= 0 for width in flat) else None
+
+
 def _with_padding(data: Tensor, pads: Pads, fill: Any) -> tuple[Tensor, list[Dim]]:
     """The data and the `padding` attribute. What an attribute cannot hold is applied here."""
-    flat = [pair[side] for side in (0, 1) for pair in pads]
-    if all(isinstance(width, int) and width >= 0 for width in flat):
-        return data, flat
-    return pad(data, [(0, 0), (0, 0), *pads], data.like(fill)), [0] * len(flat)
+    if padding := _as_attribute(pads):
+        return data, padding
+    return pad(data, [(0, 0), (0, 0), *pads], data.like(fill)), [0] * 2 * len(pads)
 
 
 def _add_bias(result: Tensor, bias: Tensor | None) -> Tensor:
@@ -112,8 +116,8 @@ def transposed_convolution(node: Node) -> Tensor:
     else:
         pads = _explicit_pads(node, rank)
     function = window.function("conv{}d_transpose")
-    padding = [pair[side] for side in (0, 1) for pair in pads]
-    fits = all(isinstance(width, int) and width >= 0 for width in padding) and all(
+    padding = _as_attribute(pads)
+    fits = padding is not None and all(
         extra < stride for extra, stride in zip(extras, window.strides, strict=True)
     )
     inside = (padding, extras) if fits else ([0] * 2 * rank, [0] * rank)
