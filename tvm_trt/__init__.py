@@ -4,8 +4,9 @@ from tvm_trt_runtime import Model, TvmTrtError, __version__, build_engines, load
 
 from .building import CompiledModel
 from .compiler import compile
-from .frontends import partition_for_tensorrt, partition_report
+from .frontends import partition_report
 from .lowering import Call, GraphBuilder, Unsupported, Value
+from .offloading import partition_for_tensorrt
 from .options import Options
 from .report import Report
 from .user_rules import rule

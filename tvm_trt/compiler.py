@@ -7,10 +7,11 @@ from tvm_trt_runtime import progress
 from tvm_trt_runtime.errors import ModelError
 
 from .building import CompiledModel, build
-from .frontends import checked_options, frontend, observed, stored_report, with_io_types
+from .frontends import frontend, stored_report
 from .importers import import_model
-from .options import Options
-from .targets import resolve_target
+from .offloading import partitioned
+from .options import Options, checked_options
+from .targets import device_of, resolve_target
 
 
 def compile(model: Any, options: Options | None = None, target: Any = "cuda") -> CompiledModel:
@@ -23,15 +24,9 @@ def compile(model: Any, options: Options | None = None, target: Any = "cuda") ->
     return build(import_and_partition(model, options, device_of(resolved)), resolved)
 
 
-def device_of(target: Any) -> str:
-    return "cuda" if target.kind.name == "cuda" else "cpu"
-
-
 def import_and_partition(model: Any, options: Options | None, device: str | None = None) -> Any:
     options = checked_options(options)
-    mod, params = import_module(model, options)
-    mod = with_io_types(mod, params, options)
-    return frontend().partition_module(mod, params, observed(mod, params, options), device)
+    return partitioned(*import_module(model, options), options, device)
 
 
 def import_module(model: Any, options: Options) -> tuple[Any, Mapping[str, Any]]:

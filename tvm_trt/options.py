@@ -126,6 +126,12 @@ def in_float32(options: Options) -> Options:
     return Options(**{name: getattr(options, name) for name in placing})
 
 
+def checked_options(options: Options | None) -> Options:
+    if not isinstance(options, Options | None):
+        raise OptionsError(f"options must be a tvm_trt.Options, not {type(options).__name__}")
+    return options or Options()
+
+
 def repeatable(name: str, samples: Samples | None) -> Samples | None:
     """`samples` in a form that can be read more than once, which a generator cannot."""
     if samples is None or isinstance(samples, str | os.PathLike | Mapping):

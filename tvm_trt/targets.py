@@ -25,6 +25,10 @@ def resolve_target(target: Any) -> Any:
     return resolved
 
 
+def device_of(target: Any) -> str:
+    return "cuda" if target.kind.name == "cuda" else "cpu"
+
+
 def _architecture() -> str:
     try:
         return cuda.device(cuda.current_device_index()).architecture

@@ -9,12 +9,11 @@ from tvm_trt_runtime import Model, bridge, cuda
 from tvm_trt_runtime.errors import OptionsError
 from tvm_trt_runtime.library import Library
 from tvm_trt_runtime.samples import seeded_sample
-from tvm_trt_runtime.subgraph import TensorSpec
 
 from ..arrays import read_npz
-from ..report.text import describe_tensor
 from ..timing import Timing, time_model
-from .run import add_library_arguments
+from .flags import add_library_arguments
+from .output import describe_arrays
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,10 +38,10 @@ def execute(arguments: argparse.Namespace) -> int:
     place = bridge.connect().from_numpy
     inputs = arrays if on_host else {name: place(array, gpu) for name, array in arrays.items()}
     timing = time_model(model, inputs, partitions, arguments.seconds, gpu)
-    specs = [TensorSpec(name, array.dtype.name, array.shape) for name, array in arrays.items()]
+    described = describe_arrays(arrays)
     setting = {
         "device": "CPU (reference executor)" if gpu is None else cuda.device(gpu).description,
-        "inputs": [describe_tensor(spec) for spec in specs],
+        "inputs": described,
         "inputs_on": "host" if on_host else "GPU",
         "why_no_cuda_graph": model.why_no_cuda_graph(),
     }
@@ -50,7 +49,7 @@ def execute(arguments: argparse.Namespace) -> int:
         print(json.dumps({**setting, **dataclasses.asdict(timing)}, indent=2))
         return 0
     print(f"Device: {setting['device']}")
-    print(f"Inputs, on the {setting['inputs_on']}: {', '.join(map(describe_tensor, specs))}")
+    print(f"Inputs, on the {setting['inputs_on']}: {', '.join(described)}")
     print(f"CUDA graph: {f'none, as {why}' if (why := setting['why_no_cuda_graph']) else 'yes'}")
     _print_timing(timing)
     return 0

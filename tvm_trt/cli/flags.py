@@ -1,4 +1,4 @@
-"""The flags that stand for `Options`."""
+"""The flags that several commands share: those of a library, and those for `Options`."""
 
 import argparse
 import shlex
@@ -6,8 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from tvm_trt_runtime.bridge.session import EXECUTORS
+
 from ..options import CALIBRATIONS, PRECISIONS, QUANTIZATIONS, Options
 from ..user_rules import load_rules
+
+
+def add_library_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("library", type=Path)
+    parser.add_argument("--inputs", type=Path, help="an .npz file with an array for each input")
+    parser.add_argument("--weights", type=Path, help="a safetensors file of weights to use")
+    parser.add_argument("--executor", choices=EXECUTORS, help="default: tensorrt")
 
 
 def add_option_flags(parser: argparse.ArgumentParser) -> None:

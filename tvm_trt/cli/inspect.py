@@ -3,12 +3,10 @@
 import argparse
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from tvm_trt_runtime import records
-from tvm_trt_runtime.errors import OptionsError, TvmTrtError
+from tvm_trt_runtime.errors import OptionsError
 from tvm_trt_runtime.files import replacing
 from tvm_trt_runtime.library import Library, is_library
 from tvm_trt_runtime.subgraph import Bundle, Manifest
@@ -22,6 +20,7 @@ from ..report.dump import dump_files
 from ..report.page import render_page
 from ..report.text import describe_bounds, describe_tensor, printable
 from .flags import add_option_flags, options_from
+from .output import writing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +39,7 @@ def execute(arguments: argparse.Namespace) -> int:
         raise OptionsError(f"{model} was compiled without its weights, so dump its model instead")
     (_print_json if arguments.json else _print_text)(bundle.manifest)
     if arguments.dump:
-        with _writing(arguments.dump):
+        with writing(arguments.dump):
             arguments.dump.mkdir(parents=True, exist_ok=True)
         for name, chunks in dump_files(bundle.subgraphs):
             _write(arguments.dump / name, chunks, model)
@@ -80,16 +79,8 @@ def _print_text(manifest: Manifest) -> None:
 
 
 def _write(path: Path, chunks: Chunks, model: Path) -> None:
-    with _writing(path):
+    with writing(path):
         if path.exists() and path.samefile(model):
             raise OptionsError(f"{path} would overwrite the model")
         with replacing(path) as scratch, scratch.open("wb") as file:
             file.writelines(chunks)
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise TvmTrtError(f"cannot write {path}: {error.strerror}") from None

@@ -13,7 +13,7 @@ from tvm_trt_runtime import bridge, tvm_variables
 from tvm_trt_runtime.errors import UnavailableError
 from tvm_trt_runtime.notices import warn_once
 
-from .. import frontends
+from .. import frontends, offloading
 from ..options import Options
 from . import conversion, settings
 
@@ -57,7 +57,7 @@ def partition_for_tensorrt(
     given = {} if target is None else targets.settings_of(target)
     with _hooks.taking_scoped_settings() as scoped:
         chosen = settings.as_options(scoped | given | settings.checked(keywords), options)
-        return frontends.partition_for_tensorrt(mod, params, options=chosen)
+        return offloading.partition_for_tensorrt(mod, params, options=chosen)
 
 
 def prune_tensorrt_subgraphs(mod: Any) -> Any:

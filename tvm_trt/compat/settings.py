@@ -9,8 +9,7 @@ from tvm_trt_runtime.errors import OptionsError
 from tvm_trt_runtime.notices import warn_once
 from tvm_trt_runtime.tvm_variables import SWITCH_VALUES, USE_UINT8
 
-from ..frontends import checked_options
-from ..options import Options
+from ..options import Options, checked_options
 
 # Only those that the user gave, by name.
 Settings = dict[str, Any]

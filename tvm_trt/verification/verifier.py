@@ -16,13 +16,14 @@ from tvm_trt_runtime.samples import seeded_sample
 from tvm_trt_runtime.subgraph import Bundle, Subgraph
 
 from ..building import build
-from ..compiler import device_of, import_module
-from ..frontends import checked_options, frontend, observed, stored_bundle, with_io_types
+from ..compiler import import_module
+from ..frontends import frontend, stored_bundle
 from ..observing.probe import Probe, host_target, loaded
 from ..observing.samples import Arrays, read_samples
-from ..options import Options, Samples, repeatable
+from ..offloading import observed, with_io_types
+from ..options import Options, Samples, checked_options, repeatable
 from ..passes.limits import Limits
-from ..targets import resolve_target
+from ..targets import device_of, resolve_target
 from .difference import relative_error
 from .locating import Call, Recorder, locate_by_bisection, locate_by_tracing
 from .originals import run_original
