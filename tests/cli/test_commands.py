@@ -102,6 +102,7 @@ RUN = "run model.so --executor reference"
         ("compile absent.onnx", "cannot read absent.onnx: No such file"),
         ("compile notes.txt", "notes.txt is not an ONNX model"),
         ("compile empty.onnx", "empty.onnx is not an ONNX model"),
+        ("compile good.npz", "an archive. If PyTorch saved a program in it, pass torch.export"),
         ("compile model.onnx -o model.onnx", "would overwrite the model"),
         ("compile model.onnx --target llvm -o absent/m.so", "cannot write absent/m.so"),
         ("compile model.onnx --target quantum", "does not know the target 'quantum'"),
@@ -126,6 +127,19 @@ def test_a_mistake_gets_one_line(cli, line, message):
     assert err.startswith("tvm-trt: error: ")
     assert message in err
     assert err.count("\n") == 1
+
+
+def test_verify_says_when_the_inputs_that_fail_are_its_own(cli):
+    text = """<ir_version: 8, opset_import: ["": 17]>
+    net (float[1, 1, n] x) => (float[1, 1, m] y) <float[1, 1, 6] w = {1, 2, 3, 4, 5, 6}> {
+        y = Conv(x, w)
+    }"""
+    onnx.save(onnx.parser.parse_model(text), "long.onnx")
+    np.savez("short.npz", x=random(1, 1, 3))
+    verify = "verify long.onnx --executor reference"
+    assert "inputs were made up (x [1, 1, 4]): pass real ones" in cli(verify)[2]
+    err = cli(f"{verify} --inputs short.npz")[2]
+    assert "cannot run the original" in err and "made up" not in err
 
 
 def test_a_malformed_flag_shows_the_form(cli):

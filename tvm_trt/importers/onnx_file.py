@@ -14,6 +14,8 @@ from tvm_trt_runtime.limits import MAX_ONNX_FILE_BYTES
 from .onnx_checks import check_onnx
 from .onnx_graphs import stored_tensors
 
+_ZIP_MAGIC = b"PK\x03\x04"
+
 
 def read_onnx(path: Path) -> onnx.ModelProto:
     """External data stays on disk: protobuf cannot hold more than 2 GB."""
@@ -38,7 +40,13 @@ def _content(path: Path) -> bytes:
         raise ModelError(
             f"{path} is above the limit of 2 GiB for an ONNX file: save it with external data"
         )
-    return path.read_bytes()
+    content = path.read_bytes()
+    if content.startswith(_ZIP_MAGIC):
+        raise ModelError(
+            f"{path} is not an ONNX model but an archive. If PyTorch saved a program in it, "
+            "pass torch.export.load(path) to tvm_trt.compile in Python"
+        )
+    return content
 
 
 def load_external_data(model: onnx.ModelProto, folder: Path | None) -> None:

@@ -11,7 +11,13 @@ from typing import Any
 from tvm_trt_runtime import cuda, progress
 from tvm_trt_runtime.bridge.session import executor_class
 from tvm_trt_runtime.buffers import Executor
-from tvm_trt_runtime.errors import ExecutionError, InputError, OptionsError, UnavailableError
+from tvm_trt_runtime.errors import (
+    ExecutionError,
+    InputError,
+    ModelError,
+    OptionsError,
+    UnavailableError,
+)
 from tvm_trt_runtime.samples import seeded_sample
 from tvm_trt_runtime.subgraph import Bundle, Subgraph
 
@@ -71,7 +77,15 @@ class Verifier:
                 {k: v.astype("float32") if k in widened else v for k, v in s.items()} for s in own
             ]
         with progress.step("Running the original"):
-            self._original, self._expected = run_original(model, own, manifest)
+            try:
+                self._original, self._expected = run_original(model, own, manifest)
+            except ModelError as error:
+                if inputs is not None:
+                    raise
+                shapes = ", ".join(f"{name} {list(x.shape)}" for name, x in own[0].items())
+                raise ModelError(
+                    f"{error}\nThe inputs were made up ({shapes}): pass real ones (--inputs)."
+                ) from error
 
     def verify(self, fix: bool) -> Verification:
         by_sample = self._errors(self._model.run)
