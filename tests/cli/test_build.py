@@ -48,3 +48,17 @@ def test_one_warning_names_the_guessed_sizes_of_an_engine(tmp_path, caplog):
     assert main(["build", library]) == 0
     (warning,) = [each for each in caplog.messages if "covers only" in each]
     assert [f"{label!r} from" in warning for label in "nmk"] == [True, False, True]
+
+
+def test_a_build_that_fails_on_a_guessed_size_asks_for_bounds(tmp_path, capsys):
+    text = """<ir_version: 8, opset_import: ["": 17]>
+    net (float[n] x) => (float[m, 1009] y) <int64[2] rows = {-1, 1009}> {
+        table = Reshape(x, rows)
+        y = Softmax(table)
+    }"""
+    model, library = str(tmp_path / "model.onnx"), str(tmp_path / "model.so")
+    onnx.save(onnx.parser.parse_model(text), model)
+    command = ["compile", model, "-o", library, "--target", "llvm"]
+    assert (main(command), main(["build", library])) == (0, 1)
+    assert "had to guess 'n'. Bound the sizes" in capsys.readouterr().err
+    assert (main([*command, "--dim", "n=1009:1009:2018"]), main(["build", library])) == (0, 0)

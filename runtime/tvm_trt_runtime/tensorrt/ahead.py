@@ -1,12 +1,14 @@
 """Builds a partition's plan before any input is seen."""
 
+import contextlib
 import functools
 import hashlib
 import logging
+from collections.abc import Iterator
 
 from .. import cuda, tvm_variables
 from ..embedded import EmbeddedEngine, EngineRecord, fingerprint
-from ..errors import UnavailableError
+from ..errors import BuildError, UnavailableError
 from ..subgraph import Manifest, Subgraph
 from ..weights import named_for_refit
 from . import api, profiles
@@ -21,12 +23,13 @@ def build_engine(subgraph: Subgraph, manifest: Manifest, refittable: bool) -> Em
     workspace = tvm_variables.workspace_bytes(manifest)
     obtain = functools.partial(obtain_plan, refittable=refittable, workspace=workspace)
     # For a refittable plan, TensorRT-RTX 1.6 too compiles kernels on the GPU.
-    if api.BUILDS_WITHOUT_GPU and not refittable:
-        name, plan = None, obtain(built, wanted, "any")
-    else:
-        with _current_gpu(refittable) as gpu:
-            name = gpu.description
-            plan = obtain(built, wanted, name)
+    with _naming_guesses(subgraph):
+        if api.BUILDS_WITHOUT_GPU and not refittable:
+            name, plan = None, obtain(built, wanted, "any")
+        else:
+            with _current_gpu(refittable) as gpu:
+                name = gpu.description
+                plan = obtain(built, wanted, name)
     guessed = [
         f"{label!r} from {span.min} to {span.max}"
         for label, span in plan.profile.items()
@@ -42,6 +45,20 @@ def build_engine(subgraph: Subgraph, manifest: Manifest, refittable: bool) -> Em
     key = hashlib.sha256(plan.data).hexdigest()
     record = EngineRecord(fingerprint(subgraph), api.VERSION, name, refittable, profile, key)
     return EmbeddedEngine(record, plan.data)
+
+
+@contextlib.contextmanager
+def _naming_guesses(subgraph: Subgraph) -> Iterator[None]:
+    """A model may need longer inputs than any guess, and TensorRT then blames one of its nodes."""
+    try:
+        yield
+    except BuildError as error:
+        if not (guessed := set(profiles.dynamic_labels(subgraph)) - set(subgraph.bounds)):
+            raise
+        raise BuildError(
+            f"{error}\nThe build had to guess {', '.join(map(repr, sorted(guessed)))}. "
+            "Bound the sizes of the inputs with dims or shapes."
+        ) from error
 
 
 def _current_gpu(refittable: bool) -> cuda.Device:

@@ -68,7 +68,7 @@ def _with_padding(data: Tensor, pads: Pads, fill: Any) -> tuple[Tensor, list[Dim
     """The data and the `padding` attribute. What an attribute cannot hold is applied here."""
     if padding := _as_attribute(pads):
         return data, padding
-    return pad(data, [(0, 0), (0, 0), *pads], data.like(fill)), [0] * 2 * len(pads)
+    return pad(data, [(0, 0), (0, 0), *pads], data.like(fill)), [0] * (2 * len(pads))
 
 
 def _add_bias(result: Tensor, bias: Tensor | None) -> Tensor:
