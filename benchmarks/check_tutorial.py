@@ -240,6 +240,8 @@ def main() -> int:
         parser.error("the tutorial needs a TVM with Relay")
     target = arguments.target or ("cuda" if arguments.executor == "tensorrt" else LLVM)
     print(f"TVM {tvm.__version__}, target {target}, executor {arguments.executor}", flush=True)
+    # TVM's build would try to download tuning records, of no use to a model that is one engine.
+    os.environ["TOPHUB_LOCATION"] = "NONE"
     size = 64 if arguments.small else 224
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(resnet50(arguments.small), Path(folder, "model.onnx"))

@@ -8,9 +8,10 @@ from tvm import relay
 from tvm.relay import loops
 
 import tvm_trt
-from tests.support.checks import assert_close, check_model
+from tests.support import ir
+from tests.support.checks import TOLERANCE, assert_close, check_model
 from tests.support.data import random
-from tests.support.machine import LLVM
+from tests.support.machine import LLVM, TVM_HAS_CUDA
 from tests.support.relay import const
 from tvm_trt.frontends import stored_bundle
 from tvm_trt_runtime.errors import ModelError
@@ -69,6 +70,17 @@ def test_writes_to_a_reference_keep_their_order():
     assert values["second"].value.name_hint == "x"
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("use_vm", [False, True])
+def test_load_finds_the_device_of_a_stock_build_without_kernels(use_vm, tmp_path):
+    x = relay.var("x", shape=(2, 4))
+    mod = tvm_trt.partition_for_tensorrt(program([x], relay.tanh(x)))
+    ir.export_with_stock_calls(mod, tmp_path / "model.so", "tensorrt", use_vm)
+    model = tvm_trt.load(tmp_path / "model.so")
+    assert_close(model.run({"x": X})["output0"], np.tanh(X), TOLERANCE["tensorrt"])
+    assert (model.why_no_cuda_graph() == "TVM's part runs on the CPU") != TVM_HAS_CUDA
+
+
 MODEL = """
 <ir_version: 8, opset_import: ["": 13]>
 net (float[batch, 4] image) => (float[batch, 4] scores) <float[4] bias = {1, 2, 3, 4}> {
@@ -97,6 +109,12 @@ def test_compile_takes_onnx_with_named_dimensions(executor, tmp_path):
     tvm_trt.compile(onnx_model(), options, LLVM).export(tmp_path / "model.so")
     outputs = tvm_trt.load(tmp_path / "model.so", executor).run({"image": X})
     assert_close(outputs["scores"], np.tanh(X + np.arange(1, 5, dtype="float32")), 1e-4)
+
+
+def test_compiling_downloads_no_tuning_records(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("TOPHUB_LOCATION", (tmp_path / "absent").as_uri())
+    tvm_trt.compile(onnx_model(), target=LLVM)
+    assert "tophub" not in caplog.text
 
 
 def test_an_op_without_a_converter_is_named():

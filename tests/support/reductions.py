@@ -80,11 +80,14 @@ def reduction_cases(op):
 
 def cumulative_cases(op):
     both, shifted = "cumsum cumprod", {"axis": -1, "exclusive": True}
+    # The cumprod of TVM 0.19 refuses its own default.
+    flat = {"exclusive": False}
+    down, across = flat | {"axis": 0}, flat | {"axis": 1}
     rows = Dynamic(("n", 5), random(2, 5), random(4, 5))
     return [
-        swept(op, "running", both, random(2, 3, 5), {}, {"axis": 1}, shifted),
+        swept(op, "running", both, random(2, 3, 5), flat, across, shifted),
         swept(op, "running_int64", "cumsum", whole_range("int64", 2, 5) // 8, shifted),
-        swept(op, "running_int8", both, whole_range("int8", 2, 5), {"axis": 1}),
+        swept(op, "running_int8", both, whole_range("int8", 2, 5), across),
         swept(op, "running_count", "cumsum", random(9, dtype="bool"), {"dtype": "int32"}),
         swept(
             op,
@@ -96,5 +99,5 @@ def cumulative_cases(op):
             expected=lambda x: [x.cumsum(), x.cumsum(0)],
         ),
         swept(op, "product_of_rows", "cumprod", rows, shifted),
-        swept(op, "product_dynamic", "cumprod", rows, {"axis": 0}, stays={"cumprod": "run time"}),
+        swept(op, "product_dynamic", "cumprod", rows, down, stays={"cumprod": "run time"}),
     ]

@@ -14,6 +14,7 @@ from tvm_trt_runtime.errors import ModelError
 from tvm_trt_runtime.subgraph import TensorSpec
 
 from ..options import Options, input_bounds
+from ..relay.offline import without_downloads
 from ..stubs import DIM_NAMES, OUTPUT_NAMES, SOURCE_OPS
 from .onnx_file import tensor_array
 from .onnx_weights import data_weights
@@ -59,7 +60,8 @@ def _convert(
     """The module, and the copy of the model that the frontend was given."""
     copy = _with_inputs_for(model, params)
     try:
-        with warnings.catch_warnings():
+        # Some converters build a module, to learn a value.
+        with warnings.catch_warnings(), without_downloads():
             warnings.simplefilter("ignore")
             return relay.frontend.from_onnx(copy, shapes, freeze_params=True)[0], copy
     except Exception as error:  # The frontend's errors share no base class.

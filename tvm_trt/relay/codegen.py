@@ -13,6 +13,7 @@ from tvm_trt_runtime.subgraph import Bundle
 from ..partitioning import Region
 from ..stubs import CODEGEN, CONTAINER, REPORT
 from .expressions import attribute
+from .offline import without_downloads
 from .partition_op import region_function
 from .stubs import compile_stubs
 
@@ -60,7 +61,7 @@ def _constants(function: Any, symbol: str) -> dict[str, Any]:
 
 def build(mod: Any, target: Any) -> Any:
     """Compile a partitioned module. The result has `export_library`."""
-    with tvm.transform.PassContext(opt_level=3):
+    with tvm.transform.PassContext(opt_level=3), without_downloads():
         if _needs_virtual_machine(mod):
             executable = relay.vm.compile(mod, target=target)
             built, library = executable.mod, executable.lib
