@@ -9,18 +9,9 @@ from tvm_trt_runtime.subgraph import primitives as p
 
 from .builder import GraphBuilder, normalize_axis
 from .ranges import finite_range
+from .rearrange import along_axis
 from .sizes import Dim, Size
 from .values import Unsupported, Value
-
-
-def along_axis(graph: GraphBuilder, vector: Value, data: Value, axis: int) -> Value:
-    """`vector` in the shape that broadcasts along `axis` of `data`. One element serves all."""
-    if all(size == 1 for size in vector.shape):
-        return graph.reshape(vector, ())
-    if vector.rank != 1:
-        raise Unsupported("a per-channel operand is not a vector")
-    trailing = data.rank - 1 - normalize_axis(axis, data.rank)
-    return graph.reshape(vector, vector.shape + (1,) * trailing)
 
 
 def relu(graph: GraphBuilder, data: Value) -> Value:

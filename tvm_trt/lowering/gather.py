@@ -12,6 +12,7 @@ from .broadcast import broadcast_shapes
 from .builder import GraphBuilder, normalize_axis
 from .constants import derived_weight
 from .creation import positions
+from .division import floor_mod
 from .rearrange import along, flatten, stack
 from .sizes import Dim, Shape
 from .values import Unsupported, Value
@@ -76,15 +77,9 @@ def _inside(graph: GraphBuilder, indices: Value, size: Dim, mode: str) -> Value:
         moved = np.asarray(data % size if mode == "wrap" else data.clip(0, size - 1), data.dtype)
         return indices if np.array_equal(moved, data) else derived_weight(indices, moved, mode)
     if mode == "wrap":
-        return remainder(graph, indices, graph.scalar(size, indices.dtype))
+        return floor_mod(graph, indices, graph.scalar(size, indices.dtype))
     last = graph.scalar(size - 1, indices.dtype)
     return graph.binary("min", graph.binary("max", indices, 0), last)
-
-
-def remainder(graph: GraphBuilder, indices: Value, divisor: Value) -> Value:
-    """In [0, divisor)."""
-    multiple = graph.binary("mul", graph.binary("floor_div", indices, divisor), divisor)
-    return graph.binary("sub", indices, multiple)
 
 
 def _take_in_batches(

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from tvm_trt_runtime.subgraph import primitives as p
 
 from . import sizes
-from .activations import along_axis
 from .binary import less_equal, not_equal
 from .builder import GraphBuilder, normalize_axis
 from .division import floor_mod
 from .gather import pick_elements
 from .pad import pad
-from .rearrange import flatten
+from .rearrange import along_axis, flatten
 from .reductions import reduced_shape
 from .sizes import Dim
 from .values import Unsupported, Value

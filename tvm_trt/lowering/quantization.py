@@ -5,10 +5,11 @@ import numpy as np
 from tvm_trt_runtime.dtypes import BYTES, FLOATS, QUANTIZED
 from tvm_trt_runtime.subgraph import primitives as p
 
-from .activations import along_axis, clip
+from .activations import clip
 from .builder import GraphBuilder, normalize_axis
 from .constants import fold, known_array
 from .ranges import finite_range
+from .rearrange import along_axis
 from .unary import round_half_away
 from .values import Unsupported, Value
 

@@ -66,6 +66,16 @@ def along(graph: GraphBuilder, vector: Value, axis: int, rank: int) -> Value:
     return graph.reshape(vector, (length if each == axis else 1 for each in range(rank)))
 
 
+def along_axis(graph: GraphBuilder, vector: Value, data: Value, axis: int) -> Value:
+    """`vector` in the shape that broadcasts along `axis` of `data`. One element serves all."""
+    if all(size == 1 for size in vector.shape):
+        return graph.reshape(vector, ())
+    if vector.rank != 1:
+        raise Unsupported("a per-channel operand is not a vector")
+    trailing = data.rank - 1 - normalize_axis(axis, data.rank)
+    return graph.reshape(vector, vector.shape + (1,) * trailing)
+
+
 def repeat(graph: GraphBuilder, data: Value, count: Dim, axis: int) -> Value:
     """Each element `count` times in a row."""
     axis = normalize_axis(axis, data.rank)

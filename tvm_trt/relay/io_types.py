@@ -3,18 +3,13 @@
 from collections.abc import Collection
 from typing import Any
 
-import tvm
 from tvm import relay
 
-from tvm_trt_runtime.errors import ModelError
-
-from .partition import with_types
+from .modules import shallow_copy, with_types
 
 
 def retype_main(mod: Any, weights: Collection[str], dtype: str) -> Any:
-    if "main" not in (variable.name_hint for variable in mod.get_global_vars()):
-        raise ModelError("the module has no function 'main'")
-    mod = with_types(tvm.IRModule(dict(mod.functions.items()), mod.type_definitions, mod.attrs))
+    mod = with_types(shallow_copy(mod))
     main = mod["main"]
     replaced = {
         old: relay.var(old.name_hint, relay.TensorType(old.checked_type.shape, dtype))

@@ -6,8 +6,6 @@ from typing import Any
 import tvm
 from tvm import relay
 
-from tvm_trt_runtime.errors import ModelError
-
 from ..lowering import Value
 from ..options import Options, input_bounds
 from ..partitioning import Interface, Partitioner, Region, collector_paused, partition, tensors_in
@@ -15,6 +13,7 @@ from ..stubs import SOURCE_OPS, stub_symbol
 from . import codegen
 from .expressions import attribute
 from .interface import fix_sizes, input_specs, output_specs, parameter_values, sizes_fixed_on_import
+from .modules import normalized_copy, with_types
 from .reader import Reader
 from .rules import RULES
 from .writer import Writer
@@ -26,8 +25,6 @@ def partition_module(
 ) -> Any:
     """A new module, in which each region is a call of a function that our codegen compiles."""
     params = params or {}
-    if "main" not in (variable.name_hint for variable in mod.get_global_vars()):
-        raise ModelError("the module has no function 'main'")
     mod = normalized_copy(mod)
     inputs = input_specs(mod["main"], params)
     gone = sizes_fixed_on_import(mod["main"], inputs)
@@ -44,31 +41,6 @@ def partition_module(
     )
     result = tvm.IRModule(rewriter.functions, mod.type_definitions, mod.attrs)
     return with_types(codegen.attach(result, rewriter.partitions, partitioner.bundle(interface)))
-
-
-def normalized_copy(mod: Any) -> Any:
-    """A typed copy, in which nested scopes share expressions only through variables."""
-    copy = tvm.IRModule(dict(mod.functions.items()), mod.type_definitions, mod.attrs)
-    if len(copy.functions) > 1 or not _scopes_share_nothing(copy["main"]):
-        copy = relay.transform.RemoveUnusedFunctions()(copy)
-        with tvm.transform.PassContext(opt_level=1):
-            copy = relay.transform.ToBasicBlockNormalForm()(with_types(copy))
-    return with_types(copy)
-
-
-def _scopes_share_nothing(function: Any) -> bool:
-    try:
-        return bool(relay.analysis.check_basic_block_normal_form(function))
-    except tvm.TVMError:
-        # This is how the check says no.
-        return False
-
-
-def with_types(mod: Any) -> Any:
-    try:
-        return relay.transform.InferType()(mod)
-    except tvm.TVMError as error:
-        raise ModelError(f"the module does not pass Relay's type inference: {error}") from error
 
 
 class _ModuleRewriter:

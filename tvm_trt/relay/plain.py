@@ -3,7 +3,7 @@
 from typing import Any
 
 from .codegen import build
-from .partition import normalized_copy
+from .modules import normalized_copy
 
 
 def build_plain(mod: Any, target: Any) -> Any:

@@ -1,6 +1,7 @@
 """Rules for the ops that read or write at indices."""
 
 from ...lowering import Call, GraphBuilder, Value, creation, gather, scatter, sizes
+from ...lowering.division import floor_mod
 from ...lowering.rearrange import along, flatten
 from ...lowering.size_values import known_sizes
 from .table import rule
@@ -59,7 +60,7 @@ def unravel_index(graph: GraphBuilder, call: Call) -> Value:
         graph.cast(along(graph, graph.sizes(each), 0, indices.rank + 1), indices.dtype)
         for each in (shape, gather.strides_of(shape))
     )
-    return gather.remainder(graph, graph.binary("floor_div", indices, strides), extents)
+    return floor_mod(graph, graph.binary("floor_div", indices, strides), extents)
 
 
 @rule("scatter_elements", limits=f"{scatter.LIMITS}; the mean")
