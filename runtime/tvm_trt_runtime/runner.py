@@ -38,8 +38,8 @@ class Runner:
         manifest = self._manifest = library.bundle.manifest
         self._programs: dict[int | None, Any] = {}
         self._gpus: set[int] = set()
-        has_kernels = tvm.has_cuda_kernels(module)
-        self._on_gpu = manifest.device == "cuda" or (manifest.device is None and has_kernels)
+        is_for_cuda = tvm.is_built_for_cuda(module)
+        self._on_gpu = manifest.device == "cuda" or (manifest.device is None and is_for_cuda)
         fallbacks = records.parse(
             tuple[dict[str, Any], ...], manifest.report.get("fallbacks"), "report"
         )

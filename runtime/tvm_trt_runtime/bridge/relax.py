@@ -62,12 +62,13 @@ def load_module(path: str) -> Any:
         with suppress(Exception):
             module = tvm_ffi.load_module(path)
     # Python compiles TVM's kernels, and holds functions that a plain program does not call.
-    if module is None or has_cuda_kernels(module) or obstacle(module):
+    if module is None or is_built_for_cuda(module) or obstacle(module):
         import tvm  # noqa: F401
     return tvm_ffi.load_module(path) if module is None else module
 
 
-def has_cuda_kernels(module: Any) -> bool:
+def is_built_for_cuda(module: Any) -> bool:
+    """With no kernels, a library serves either device."""
     return any(each.kind == "cuda" for each in modules_in(module))
 
 

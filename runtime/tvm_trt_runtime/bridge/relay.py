@@ -4,6 +4,7 @@ Its stubs pass on their raw argument array, which holds a `DLTensor` pointer for
 """
 
 import ctypes
+import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -84,8 +85,14 @@ def load_module(path: str) -> Any:
     return tvm.runtime._ffi_api.ModuleLoadFromFile(path, "so")
 
 
-def has_cuda_kernels(module: Any) -> bool:
-    return module.type_key == "cuda" or any(map(has_cuda_kernels, module.imported_modules))
+def is_built_for_cuda(module: Any) -> bool:
+    """A model that is all engines has no kernel to tell by, so ask where its tensors are."""
+    if module.type_key == "VMExecutable":
+        return f"device type {CUDA}," in module["get_virtual_devices"]()
+    if module.type_key == "GraphExecutorFactory":
+        attrs = json.loads(module["get_graph_json"]())["attrs"]
+        return "device_index" in attrs and CUDA in attrs["device_index"][1]
+    return False
 
 
 def from_numpy(array: np.ndarray, gpu: int | None) -> Any:
