@@ -44,4 +44,6 @@ def build(mod: Any, target: Any) -> CompiledModel:
         raise
     except Exception as error:  # TVM's errors share no base class.
         left = ", ".join(dict.fromkeys(fallback.op for fallback in report.fallbacks)) or "nothing"
-        raise BuildError(f"TVM cannot compile its part ({left}): {str(error).strip()}") from error
+        # nvcc's complaint comes after the whole source.
+        reason = str(error).rpartition("Compilation error:")[2].strip()
+        raise BuildError(f"TVM cannot compile its part ({left}): {reason}") from error

@@ -99,8 +99,8 @@ class GraphedCalls:
                     return _run(replay, inputs, to_host)
             # Recording takes from TVM's pool. The turn comes before the lock, as in a plain call.
             with turn_at_pool(gpu, stream), lane.lock:
-                # Another thread may have recorded it meanwhile, and may be holding its outputs.
-                if shelf.get(key):
+                # Meanwhile another thread may have taken the room, or recorded this very call.
+                if shelf.get(key) or not shelf.make_room():
                     return None
                 replay = self._shelve(shelf, key, inputs, lane, kind)
                 return _run(replay, inputs, to_host) if replay else None

@@ -285,7 +285,9 @@ def test_options_that_cannot_apply_are_refused(options, message):
         tvm_trt.Options(**options)
 
 
-@pytest.mark.parametrize("precision", ["fp16", "bf16"])
-def test_a_product_of_a_tensor_with_itself(precision, executor):
+@both_precisions
+@pytest.mark.parametrize("transposed", ["neither", "left", "right"])
+def test_a_product_of_a_tensor_with_itself(transposed, precision, executor):
     net = Net(x=random(4, 4))
-    check_low(net.model(net.MatMul("square", "x", "x")), net.inputs, executor, precision)
+    sides = [net.Transpose("t", "x") if side == transposed else "x" for side in ("left", "right")]
+    check_low(net.model(net.MatMul("square", *sides)), net.inputs, executor, precision)

@@ -12,6 +12,7 @@ from tvm_trt_runtime.subgraph import Bundle
 
 from ..partitioning import Region
 from ..stubs import CODEGEN, CONTAINER, REPORT
+from .cuda_source import for_newer_cuda
 from .expressions import attribute
 from .offline import without_downloads
 from .partition_op import region_function
@@ -61,17 +62,26 @@ def _constants(function: Any, symbol: str) -> dict[str, Any]:
 
 def build(mod: Any, target: Any) -> Any:
     """Compile a partitioned module. The result has `export_library`."""
-    with tvm.transform.PassContext(opt_level=3), without_downloads():
-        if _needs_virtual_machine(mod):
-            executable = relay.vm.compile(mod, target=target)
-            built, library = executable.mod, executable.lib
-        else:
-            built = relay.build(mod, target=target)
-            library = built.get_lib()
+    with without_downloads(), for_newer_cuda():
+        try:
+            built, library = _compile(mod, target, {})
+        except IndexError:
+            # TVM's GPU schedule for a transposition fails if that is fused with a fill.
+            built, library = _compile(mod, target, {"relay.FuseOps.max_depth": 1})
     if (container := mod.get_attr(CONTAINER)) is not None:
         # With no partition the codegen is never called, yet `load` needs the manifest.
         library.import_module(compile_stubs(container.numpy(), 1))
     return built
+
+
+def _compile(mod: Any, target: Any, config: dict[str, int]) -> tuple[Any, Any]:
+    """What can be exported, and the module of its kernels."""
+    with tvm.transform.PassContext(opt_level=3, config=config):
+        if _needs_virtual_machine(mod):
+            executable = relay.vm.compile(mod, target=target)
+            return executable.mod, executable.lib
+        built = relay.build(mod, target=target)
+        return built, built.get_lib()
 
 
 def _needs_virtual_machine(mod: Any) -> bool:

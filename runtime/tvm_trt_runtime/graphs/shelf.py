@@ -53,7 +53,7 @@ class Shelf(Generic[Item]):
         """Count a miss. If it is one of enough and there is room, the caller is to `put`."""
         self._clock += 1
         count = self._misses.pop(key, 0) + 1
-        if count >= sightings and self._make_room():
+        if count >= sightings and self.make_room():
             return True
         if len(self._misses) >= _REMEMBERED_MISSES:
             del self._misses[next(iter(self._misses))]
@@ -63,7 +63,7 @@ class Shelf(Generic[Item]):
     def put(self, key: Hashable, item: Item, size: int = 0) -> None:
         self._entries[key] = _Entry(item, size, self._clock)
 
-    def _make_room(self) -> bool:
+    def make_room(self) -> bool:
         entries = self._entries
         while len(entries) >= CAPACITY or sum(e.size for e in entries.values()) > self._max_size:
             key = min(entries, key=lambda key: entries[key].last_use)

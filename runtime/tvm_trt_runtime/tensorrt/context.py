@@ -85,7 +85,10 @@ class Context:
         with api.collected_errors() as errors:
             for index, name, _ in self._inputs:
                 self._context.set_input_shape(name, inputs[index].shape)
-            inferred = {i: self._context.get_tensor_shape(name) for i, name, _ in self._outputs}
+            try:
+                inferred = {i: self._context.get_tensor_shape(name) for i, name, _ in self._outputs}
+            except RuntimeError as error:
+                errors.append(str(error))
         if errors:
             shapes = [list(buffer.shape) for buffer in inputs]
             raise failure(f"refused the input shapes {shapes} of", self._subgraph, errors[:1])

@@ -29,6 +29,8 @@ class _Guard:
         self._convolved: dict[Tensor, bool] = {}
         self._divisions: dict[Tensor, Node] = {}
         self._dequantized: set[Tensor] = set()
+        # The tensor that each cast or view shows.
+        self._roots: dict[Tensor, Tensor] = {}
 
     def replacement(self, node: Node) -> list[Node]:
         self._added = []
@@ -37,6 +39,10 @@ class _Guard:
             self._convolved[node.outputs[0]] = True
             # Fused with its dequantization, an INT8 one failed to build and an FP8 one overflowed.
             inputs = tuple(self._barrier(t) if t in self._dequantized else t for t in inputs)
+        elif isinstance(op, p.MatMul) and self._may_be_confused(*inputs):
+            inputs = (inputs[0], self._barrier(inputs[1]))
+        elif isinstance(op, (p.Cast, *_VIEWS)):
+            self._roots[node.outputs[0]] = self._roots.get(inputs[0], inputs[0])
         elif isinstance(op, p.Pad) and op.mode == "constant":
             inputs = (self._detached(inputs[0]), *inputs[1:])
         elif isinstance(op, p.Concat):
@@ -54,6 +60,13 @@ class _Guard:
         if found and isinstance(op, (*_POINTWISE, *_VIEWS, p.Concat)):
             self._convolved[node.outputs[0]] = all(found) and not isinstance(op, _VIEWS)
         return [*self._added, dataclasses.replace(node, inputs=inputs)]
+
+    def _may_be_confused(self, left: Tensor, right: Tensor) -> bool:
+        """Given two forms of one square matrix, a product may read the second transposed."""
+        rows, columns = right.shape[-2:]
+        may_be_square = rows == columns or isinstance(rows, str) or isinstance(columns, str)
+        have_one_root = self._roots.get(left, left) is self._roots.get(right, right)
+        return may_be_square and have_one_root and left is not right
 
     def _detached(self, tensor: Tensor) -> Tensor:
         """To pad or join images, TensorRT lets a convolution write into a window of the result,

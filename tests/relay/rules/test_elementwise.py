@@ -36,7 +36,8 @@ CASES = [
         lambda x, y: relay.cast_like(x, y) * y,
         [random(4) * 9, random(4, dtype="int32")],
     ),
-    each(relay, "sum_of_bool", "add", *[np.array([False, True])] * 2, stays={"add": "disagree"}),
+    # TVM's own targets disagree on the sum of two trues, so the oracle holds only for the others.
+    each(relay, "sum_of_bool", "add", *np.eye(3, dtype=bool)[:2], stays={"add": "disagree"}),
     each(relay, "numbers_as_mask", "where", np.array([0, -2, 3], "int32"), random(3), random(2, 3)),
 ]
 
