@@ -1,14 +1,11 @@
 """The engines that `build_engines` appends to a library, in a container of their own."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from . import records
 from .errors import FormatError
-from .subgraph import Subgraph
 from .subgraph.container import Chunks, read_container, write_container
-from .subgraph.serialize import subgraph_to_json
 
 
 @dataclass(frozen=True)
@@ -30,11 +27,6 @@ class EngineRecord:
 class EmbeddedEngine:
     record: EngineRecord
     plan: bytes | memoryview
-
-
-def fingerprint(subgraph: Subgraph) -> str:
-    """It covers the weights, which the JSON names by their hashes."""
-    return hashlib.sha256(subgraph_to_json(subgraph).encode()).hexdigest()
 
 
 def write_engines(engines: Sequence[EmbeddedEngine]) -> Chunks:

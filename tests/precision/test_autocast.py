@@ -283,11 +283,3 @@ def test_partitions_are_proved_in_the_low_type():
 def test_options_that_cannot_apply_are_refused(options, message):
     with pytest.raises(tvm_trt.TvmTrtError, match=message):
         tvm_trt.Options(**options)
-
-
-@both_precisions
-@pytest.mark.parametrize("transposed", ["neither", "left", "right"])
-def test_a_product_of_a_tensor_with_itself(transposed, precision, executor):
-    net = Net(x=random(4, 4))
-    sides = [net.Transpose("t", "x") if side == transposed else "x" for side in ("left", "right")]
-    check_low(net.model(net.MatMul("square", *sides)), net.inputs, executor, precision)

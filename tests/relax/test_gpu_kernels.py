@@ -64,6 +64,12 @@ BOXES = np.sort(random(20, 5, low=0, high=1.9))
 # One of each way to a schedule, since each costs a compilation on every machine.
 TYPICAL = [
     Case(
+        "negative_bases_and_large_angles",
+        lambda x, y: [op.power(x, y), op.sin(x)],
+        [random(64) * 1e5, np.full(64, 3, "float32")],
+        expected=lambda x, y: [x**y, np.sin(x)],
+    ),
+    Case(
         "scatter_elements_last_wins",
         lambda *x: op.scatter_elements(*x, axis=1),
         [random(3, 50), indices(3, 400, below=50), random(3, 400)],

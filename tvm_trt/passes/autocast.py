@@ -92,9 +92,7 @@ class _Caster:
         It does so only if all three casts are there, and no other node shares one.
         """
         operands = [self._lowered(each, node) for each in node.inputs]
-        # Given two casts of one tensor, TensorRT-RTX 1.6 transposes the second.
-        casts = {each: self._emit_cast(each, "float32", node) for each in dict.fromkeys(operands)}
-        wide = tuple(casts[each] for each in operands)
+        wide = tuple(self._emit_cast(each, "float32", node) for each in operands)
         result = node.outputs[0]
         total = Tensor("float32", result.shape, name=result.name)
         self._rewriter.add(node, Node(node.op, wide, (total,), node.sources))

@@ -11,6 +11,7 @@ from .gpu_schedules import schedule_kernels
 from .identifiers import plain_identifiers
 from .kernels.table import use_gpu_forms
 from .kernels.trimming import trim_outputs_last
+from .precise_math import use_precise_math
 from .workspaces import lift_workspaces
 
 
@@ -23,6 +24,7 @@ def cuda_pipeline(target: Any) -> Any:
             *(each for each in legalizing if each.info.name != "ApplyDefaultSchedule"),
             use_gpu_forms,
             schedule_kernels,
+            use_precise_math,
             lift_workspaces,
             trim_outputs_last,
             *stages.dataflow_lower_passes(target),

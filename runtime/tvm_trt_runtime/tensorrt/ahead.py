@@ -7,12 +7,13 @@ import logging
 from collections.abc import Iterator
 
 from .. import cuda, tvm_variables
-from ..embedded import EmbeddedEngine, EngineRecord, fingerprint
+from ..embedded import EmbeddedEngine, EngineRecord
 from ..errors import BuildError, UnavailableError
 from ..subgraph import Manifest, Subgraph
 from ..weights import named_for_refit
 from . import api, profiles
 from .plans import obtain_plan
+from .supply import fingerprint
 
 _log = logging.getLogger("tvm_trt")
 

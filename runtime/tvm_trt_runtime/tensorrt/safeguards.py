@@ -4,33 +4,53 @@ Each fault was measured with TensorRT-RTX 1.6 on an H200.
 """
 
 import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
 
 from .. import dtypes
-from ..subgraph import Node, Subgraph, Tensor, Weight
+from ..subgraph import Dim, Node, Subgraph, Tensor
 from ..subgraph import primitives as p
+from ..subgraph.dataflow import Dataflow
+from ..subgraph.rewriting import constant
 
 _CONVOLUTIONS = (p.Convolution, p.Deconvolution)
 # What TensorRT may fuse into a convolution, or see through.
 _POINTWISE = (p.Activation, p.Binary, p.Unary, p.Cast, p.Select)
 _VIEWS = (p.Reshape, p.Transpose)
+_FORMS = (*_VIEWS, p.Cast, p.Broadcast, p.Dequantize)
 
 
 def safeguarded(subgraph: Subgraph) -> list[list[Node]]:
     """For each node, the nodes to build in its place."""
-    return list(map(_Guard().replacement, subgraph.nodes))
+    return list(map(_Guard(subgraph).replacement, subgraph.nodes))
+
+
+def has_self_product(subgraph: Subgraph) -> bool:
+    makers = Dataflow(subgraph).makers
+    return any(_is_self_product(node, makers) for node in subgraph.nodes)
+
+
+def _is_self_product(node: Node, makers: Mapping[Tensor, Node]) -> bool:
+    """In 16 bits, a product of two forms of one tensor, such as x @ x.T, has wrong values."""
+    if not isinstance(node.op, p.MatMul):
+        return False
+    left, right = ([operand] for operand in node.inputs)
+    for forms in (left, right):
+        while (maker := makers.get(forms[-1])) and isinstance(maker.op, _FORMS):
+            forms.append(maker.inputs[0])
+    is_low = any(each.dtype != "float32" for each in (*left, *right))
+    return left[-1] is right[-1] and is_low and not left[-1].weight
 
 
 class _Guard:
-    def __init__(self) -> None:
+    def __init__(self, subgraph: Subgraph) -> None:
+        self._makers = Dataflow(subgraph).makers
         self._added: list[Node] = []
         # Tensors that a convolution may write itself, and whether axis 1 is still its channels.
         self._convolved: dict[Tensor, bool] = {}
         self._divisions: dict[Tensor, Node] = {}
         self._dequantized: set[Tensor] = set()
-        # The tensor that each cast or view shows.
-        self._roots: dict[Tensor, Tensor] = {}
 
     def replacement(self, node: Node) -> list[Node]:
         self._added = []
@@ -39,10 +59,8 @@ class _Guard:
             self._convolved[node.outputs[0]] = True
             # Fused with its dequantization, an INT8 one failed to build and an FP8 one overflowed.
             inputs = tuple(self._barrier(t) if t in self._dequantized else t for t in inputs)
-        elif isinstance(op, p.MatMul) and self._may_be_confused(*inputs):
-            inputs = (inputs[0], self._barrier(inputs[1]))
-        elif isinstance(op, (p.Cast, *_VIEWS)):
-            self._roots[node.outputs[0]] = self._roots.get(inputs[0], inputs[0])
+        elif _is_self_product(node, self._makers):
+            inputs = (inputs[0], self._copied(inputs[1]))
         elif isinstance(op, p.Pad) and op.mode == "constant":
             inputs = (self._detached(inputs[0]), *inputs[1:])
         elif isinstance(op, p.Concat):
@@ -61,12 +79,21 @@ class _Guard:
             self._convolved[node.outputs[0]] = all(found) and not isinstance(op, _VIEWS)
         return [*self._added, dataclasses.replace(node, inputs=inputs)]
 
-    def _may_be_confused(self, left: Tensor, right: Tensor) -> bool:
-        """Given two forms of one square matrix, a product may read the second transposed."""
-        rows, columns = right.shape[-2:]
-        may_be_square = rows == columns or isinstance(rows, str) or isinstance(columns, str)
-        have_one_root = self._roots.get(left, left) is self._roots.get(right, right)
-        return may_be_square and have_one_root and left is not right
+    def _copied(self, matrix: Tensor) -> Tensor:
+        """A gather of all rows, which TensorRT cannot fuse into the product."""
+        maker = self._makers.get(matrix)
+        if maker and maker.op == p.Cast("float32") and maker.inputs[0].dtype in dtypes.FLOATS:
+            # The cast stays beside the product, which fuses it.
+            return self._emit(maker.op, "float32", self._copied(maker.inputs[0]))
+        axis = len(matrix.shape) - (1 if matrix.shape[-2] == 1 else 2)
+        if isinstance(size := matrix.shape[axis], int):
+            indices = constant(np.arange(size, dtype=np.int32))
+        else:
+            sizes = self._emit(p.Shape(), "int64", matrix, shape=(len(matrix.shape),))
+            place = constant(np.array([axis], np.int32))
+            count = self._emit(p.Gather("axis", 0), "int64", sizes, place, shape=(1,))
+            indices = self._emit(p.Iota(), "int64", count, shape=(size,))
+        return self._emit(p.Gather("axis", axis), matrix.dtype, matrix, indices)
 
     def _detached(self, tensor: Tensor) -> Tensor:
         """To pad or join images, TensorRT lets a convolution write into a window of the result,
@@ -89,13 +116,14 @@ class _Guard:
     def _binary(self, kind: p.BinaryKind, left: Tensor, right: Tensor) -> Tensor:
         return self._emit(p.Binary(kind), left.dtype, left, right)
 
-    def _emit(self, op: p.Primitive, dtype: str, *operands: Tensor) -> Tensor:
-        """The result has the shape of the first operand."""
-        result = Tensor(dtype, operands[0].shape)
+    def _emit(
+        self, op: p.Primitive, dtype: str, *operands: Tensor, shape: tuple[Dim, ...] | None = None
+    ) -> Tensor:
+        """By default the result has the shape of the first operand."""
+        result = Tensor(dtype, operands[0].shape if shape is None else shape)
         self._added.append(Node(op, operands, (result,)))
         return result
 
 
 def _scalar(number: float, like: Tensor) -> Tensor:
-    data = np.full((1,) * len(like.shape), number, dtypes.to_numpy(like.dtype))
-    return Tensor(like.dtype, data.shape, Weight(data))
+    return constant(np.full((1,) * len(like.shape), number, dtypes.to_numpy(like.dtype)))

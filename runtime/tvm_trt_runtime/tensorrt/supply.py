@@ -1,18 +1,28 @@
 """Decides where a partition's plan comes from: the library, or else the cache and the builder."""
 
+import hashlib
 import logging
 from dataclasses import dataclass, replace
 
 from .. import tvm_variables
-from ..embedded import EmbeddedEngine, fingerprint
+from ..embedded import EmbeddedEngine
 from ..errors import BuildError
 from ..notices import warn_once
 from ..subgraph import Subgraph
+from ..subgraph.serialize import subgraph_to_json
 from . import api, cache, profiles
 from .plans import Plan, obtain_plan
 from .profiles import Profile, Range, Sizes
+from .safeguards import has_self_product
 
 _log = logging.getLogger("tvm_trt")
+
+
+def fingerprint(subgraph: Subgraph) -> str:
+    """It covers the weights, which the JSON names by their hashes."""
+    # Version 0.1 built such engines with no guard, so they must not fit.
+    suffix = "guarded" if has_self_product(subgraph) else ""
+    return hashlib.sha256((subgraph_to_json(subgraph) + suffix).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -33,7 +43,7 @@ class Supply:
         if record.tensorrt != api.VERSION:
             reason = f"it was built by {record.tensorrt}, and this is {api.VERSION}"
         elif record.subgraph != fingerprint(subgraph):
-            reason = "it was built with other weights, or in another precision"
+            reason = "it was built with other weights, in another precision, or before a fix"
         elif self.refittable and not record.refittable:
             reason = "it was not built to be refittable"
         elif record.profile.keys() != set(profiles.dynamic_labels(subgraph)):
