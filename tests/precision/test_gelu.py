@@ -3,7 +3,7 @@ import math
 import pytest
 
 from tests.support.data import random
-from tests.support.precision import Net, check_low, partitioned
+from tests.support.precision import Net, check_low, partitioned, reasons
 
 
 def by_erf(net, x, divisor=2**0.5):
@@ -26,7 +26,7 @@ def activations(model):
 def test_a_written_out_gelu_becomes_one_node(form, kind, executor):
     net = Net(x=random(4, 8) * 2)
     model = net.model(form(net, net.dense("fc", "x", 8, 8)))
-    check_low(model, net.inputs, executor)
+    assert ("gated" in reasons(check_low(model, net.inputs, executor))) == (form is by_erf)
     assert {"inner", "gated", "half"} <= set(activations(model)[kind].sources)
 
 

@@ -35,6 +35,8 @@ def by_op_type(node: Node, facts: Analysis) -> str | None:
         return "powers, exponentials and running totals overflow easily"
     if hazards.is_reciprocal(node):
         return "the reciprocal of a small number overflows"
+    if kind(node) == "gelu_erf":
+        return "TensorRT would round each step of this GELU"
     if facts.limits.dtype == "bfloat16" and isinstance(node.op, p.Deconvolution):
         return "TensorRT has no deconvolution in bfloat16"
     return None
