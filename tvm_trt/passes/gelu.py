@@ -27,6 +27,8 @@ def match_gelu(flow: Dataflow, function: Node) -> Fusion | None:
     """The GELU around an erf or a tanh."""
     if kind(function) not in _FORMS:
         return None
+    if [kind(user) for user in flow.users[function.outputs[0]]] not in (["add"], ["mul"]):
+        return None
     activation, coefficients = _FORMS[kind(function)]
     wanted = {(power, 0): value for power, value in coefficients.items()}
     data = function.inputs[0]

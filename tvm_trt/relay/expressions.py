@@ -12,6 +12,10 @@ from tvm_trt_runtime.bridge.relay import to_numpy
 
 from ..lowering.rules import ResultType
 
+# Their wrappers in `tvm.ir` convert each argument first.
+_structural_hash = tvm.get_global_func("node.StructuralHash")
+_structural_equal = tvm.get_global_func("node.StructuralEqual")
+
 
 def operands_of(expr: Any) -> list[Any]:
     """The expressions that are evaluated ahead of `expr`, in its own scope."""
@@ -76,6 +80,20 @@ def read_type(kind: Any) -> ResultType:
         size.value if isinstance(size, tvm.tir.IntImm) else None for size in _items(kind.shape)
     )
     return ResultType(str(kind.dtype), shape)
+
+
+class TypeReader:
+    """Most types recur, and comparing two takes fewer calls into TVM than reading one."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[Any, ResultType]] = {}
+
+    def __call__(self, kind: Any) -> ResultType:
+        key = _structural_hash(kind, False)
+        known = self._known.get(key)
+        if known is None or not _structural_equal(kind, known[0], False, False):
+            known = self._known[key] = kind, read_type(kind)
+        return known[1]
 
 
 def read_attrs(attrs: Any) -> SimpleNamespace:

@@ -12,7 +12,15 @@ from ..lowering.constants import forbid_refit, weight_value
 from ..lowering.sizes import Symbol
 from ..partitioning import Partitioner, Step, tensors_in
 from .bounds import derived_bounds
-from .expressions import as_array, operands_of, post_order, read_attrs, read_type, source_name
+from .expressions import (
+    TypeReader,
+    as_array,
+    operands_of,
+    post_order,
+    read_attrs,
+    read_type,
+    source_name,
+)
 
 _SCOPES = (relay.If, relay.Match, relay.Function, relay.Let)
 
@@ -57,6 +65,7 @@ class Reader:
         self._homes: dict[Any, Step] = {}
         self._seen: set[Any] = set()
         self._renamed: set[Value] = set()
+        self._read_type = TypeReader()
 
     def read(self, body: Any) -> Any:
         """Read a scope, and return the expression that is its result."""
@@ -113,7 +122,7 @@ class Reader:
                 arg.weight.source = (arg.weight.source or "").removeprefix(f"{step.name}.") or None
         kind = expr.checked_type
         is_tuple = isinstance(kind, relay.TupleType)
-        results = tuple(map(read_type, kind.fields if is_tuple else [kind]))
+        results = tuple(map(self._read_type, kind.fields if is_tuple else [kind]))
         self._partitioner.lower(step, Call(op, step.name, args, read_attrs(expr.attrs), results))
         if step.reason:
             self._keep(step, derived_bounds(expr, args))
