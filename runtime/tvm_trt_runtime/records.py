@@ -58,7 +58,8 @@ def _finite(text: str) -> float:
 
 
 def _fields_of(record: Any) -> dict[str, Any]:
-    return {name: getattr(record, name) for name in _field_names(type(record))}
+    kind: type = type(record)
+    return {name: getattr(record, name) for name in _field_names(kind)}
 
 
 @functools.cache
