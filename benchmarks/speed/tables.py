@@ -12,7 +12,7 @@ def markdown(results: Results) -> str:
     parts = [
         describe_run(results),
         "Milliseconds for each call: the median of the rounds (the fastest to the slowest).",
-        _by_contender(results, time_cell),
+        _by_contender(results, _time_cell),
         "Error against float32: the worst of all calls (their median, where that is less).",
         _by_contender(results, _error_cell),
         *_failures(results),
@@ -30,7 +30,7 @@ def describe_run(results: Results) -> str:
     return ", ".join(parts)
 
 
-def time_cell(record: dict[str, Any]) -> str:
+def _time_cell(record: dict[str, Any]) -> str:
     times = record["milliseconds"]
     digits = 3 if min(times) < 10 else 1
     return f"{median_ms(record):.{digits}f} ({min(times):.{digits}f} to {max(times):.{digits}f})"

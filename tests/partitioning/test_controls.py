@@ -24,7 +24,7 @@ WEIGHT = random(4, 4)
 SMALL, NO_PRODUCT = "min_partition_ops", "require_products"
 
 
-def root_in_tvm(x):
+def sigmoid_then_root(x):
     """An op that TensorRT can run, and then three in a dtype that it lacks."""
     return cast(op.sqrt(cast(op.sigmoid(x), "float64")), "float32")
 
@@ -35,17 +35,17 @@ def dense(x):
 
 def small_then_large(x):
     """The first region has the sigmoid, and the transpose of the second one's weight."""
-    return op.tanh(dense(root_in_tvm(x)))
+    return op.tanh(dense(sigmoid_then_root(x)))
 
 
 def large_then_small(x):
-    return op.tanh(root_in_tvm(dense(x)))
+    return op.tanh(sigmoid_then_root(dense(x)))
 
 
 def with_a_bypass(x):
     """TVM reads `shared` but not `exp`, and the second region reads both."""
     shared = ir.named(op.tanh(x))
-    return dense(op.add(op.add(root_in_tvm(shared), shared), op.exp(x)))
+    return dense(op.add(op.add(sigmoid_then_root(shared), shared), op.exp(x)))
 
 
 def convolution(x):

@@ -226,6 +226,20 @@ def test_what_a_graph_cannot_hold_is_named(reason):
     assert obstacle(tvm.compile(mod, "llvm").mod) == reason
 
 
+def counting(x):
+    """It adds 1 to its input, and gives a new tensor as well."""
+    data = te.placeholder([4])
+    kernel = te.create_prim_func([data, te.compute([4], lambda i: data[i] + 1)])
+    callee = relax.BlockBuilder.current().add_func(kernel.without_attr("global_symbol"), "count")
+    return relax.call_tir_inplace(callee, (relax.op.exp(x),), [0, -1], [x.ty, x.ty])[1]
+
+
+def test_a_kernel_that_gives_a_new_tensor_may_change_an_old_one_too(tmp_path):
+    mod = module(Case("counting", counting, [random(4)]))
+    tvm_trt.compile(mod, target="llvm").export(tmp_path / "model.so")
+    assert "in place" in tvm_trt.load(tmp_path / "model.so", "reference").why_no_cuda_graph()
+
+
 def test_a_branch_is_an_obstacle():
     x, flag = (relax.Var("x", relax.TensorType([], dtype)) for dtype in ("float32", "bool"))
     builder = relax.BlockBuilder()

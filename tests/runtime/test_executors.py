@@ -54,7 +54,7 @@ def test_half_precision_overflows(executor):
 
 
 @pytest.mark.gpu
-def test_one_engine_serves_its_bounds_and_the_next_process(tmp_path, monkeypatch, caplog):
+def test_one_engine_serves_its_bounds_and_the_next_executor(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("TVM_TRT_CACHE_DIR", str(tmp_path))
     caplog.set_level(logging.INFO, "tvm_trt")
     for _ in range(2):

@@ -6,7 +6,7 @@ import pytest
 from tests.support.subgraphs import dense
 from tvm_trt_runtime import limits
 from tvm_trt_runtime.errors import FormatError
-from tvm_trt_runtime.reference.executor import ReferenceExecutor  # noqa: F401
+from tvm_trt_runtime.reference import executor  # noqa: F401  (it fills CONVERTERS)
 from tvm_trt_runtime.reference.writer import CONVERTERS
 from tvm_trt_runtime.subgraph import Bounds
 from tvm_trt_runtime.subgraph.pool import Pool, write_pool

@@ -227,6 +227,7 @@ CASES = [
         "y = Conv<strides=[2,2]>(x, w2x2x3x3) y2 = GlobalAveragePool(y)",
         runs=[{"h": 5, "w": 8}, {"h": 9, "w": 4}, {"h": 6, "w": 6}],
     ),
+    # The two float32 models stay in float32 here. test_autocast.py runs such forms in fp16.
     Case(
         "fp16_layernorm_decomposed",
         "float[4,8] x",
