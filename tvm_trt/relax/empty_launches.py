@@ -9,16 +9,14 @@ import tvm
 from tvm import s_tir, tirx
 
 from .kernels.program import integer, with_block_body
+from .module_passes import kernel_pass
 
 
-@tvm.transform.module_pass(opt_level=0)
-def skip_empty_launches(mod: Any, context: Any) -> Any:
-    result = mod.clone()
-    for variable, function in mod.functions_items():
-        if isinstance(function, tirx.PrimFunc) and isinstance(function.body, s_tir.SBlockRealize):
-            root = function.body
-            result[variable] = function.with_body(with_block_body(root, _guarded(root.block.body)))
-    return result
+@kernel_pass
+def skip_empty_launches(function: Any) -> Any:
+    if not isinstance(root := function.body, s_tir.SBlockRealize):
+        return function
+    return function.with_body(with_block_body(root, _guarded(root.block.body)))
 
 
 def _guarded(statement: Any) -> Any:

@@ -13,6 +13,7 @@ from .kernels.program import integer
 from .kernels.scattering import scatter
 from .kernels.suppression import suppress
 from .kernels.trimming import trim
+from .module_passes import mutated
 
 # TVM's scatters apply the updates along one axis in turn. Sorting them pays above this many.
 _FEW_UPDATES = 64
@@ -20,11 +21,7 @@ _FEW_UPDATES = 64
 
 @tvm.transform.module_pass(opt_level=0)
 def replace_serial_ops(mod: Any, context: Any) -> Any:
-    replacer = _Replacer(mod)
-    for variable, function in mod.functions_items():
-        if isinstance(function, relax.Function):
-            replacer.builder_.update_func(variable, replacer.visit_expr(function))
-    return replacer.builder_.get()
+    return mutated(mod, _Replacer(mod))
 
 
 @relax.expr_functor.mutator

@@ -9,6 +9,7 @@ from tvm import s_tir, tirx
 from tvm.s_tir import dlight
 
 from .kernels.program import THREADS, root_block
+from .module_passes import kernel_pass
 
 # TVM gives each result of a reduction a block of threads, which a window this small leaves idle.
 _SMALL_WINDOW = 32
@@ -16,16 +17,10 @@ _MANY_RESULTS = 1024
 _WITHOUT_TENSOR_CORES = "sm_60"
 
 
-@tvm.transform.module_pass(opt_level=0)
-def schedule_kernels(mod: Any, context: Any) -> Any:
-    result = mod.clone()
-    for variable, function in mod.functions_items():
-        if isinstance(function, tirx.PrimFunc) and "tirx.is_host_func" not in function.attrs:
-            result[variable] = _scheduled(function)
-    return result
-
-
-def _scheduled(function: Any) -> Any:
+@kernel_pass
+def schedule_kernels(function: Any) -> Any:
+    if "tirx.is_host_func" in function.attrs:
+        return function
     if not function.attrs.get("tirx.is_scheduled"):
         function = _by_first_rule(function)
     # Loops for the CPU would read GPU memory, and crash the process.

@@ -9,21 +9,14 @@ from typing import Any
 
 import tvm
 import tvm_ffi
-from tvm import tirx
+
+from .module_passes import kernel_pass
 
 _NOT_IN_IDENTIFIER = re.compile(r"\W", re.ASCII)
 
 
-@tvm.transform.module_pass(opt_level=0)
-def plain_identifiers(mod: Any, context: Any) -> Any:
-    result = mod.clone()
-    for variable, function in mod.functions_items():
-        if isinstance(function, tirx.PrimFunc):
-            result[variable] = _with_plain_names(function)
-    return result
-
-
-def _with_plain_names(function: Any) -> Any:
+@kernel_pass
+def plain_identifiers(function: Any) -> Any:
     renamed: dict[Any, Any] = {}
 
     def rename(variable: Any) -> Any:

@@ -9,18 +9,15 @@ import tvm
 import tvm_ffi
 from tvm import tirx
 
+from .module_passes import kernel_pass
+
 _SPOILED = ("pow", "sin", "cos", "tan")
 _NARROW = ("float32", "float16", "bfloat16")
 
 
-@tvm.transform.module_pass(opt_level=0)
-def use_precise_math(mod: Any, context: Any) -> Any:
-    result = mod.clone()
-    for variable, function in mod.functions_items():
-        if isinstance(function, tirx.PrimFunc):
-            body = tvm_ffi.structural_map(function.body, (tvm.ir.Call, _widened))
-            result[variable] = function.with_body(body)
-    return result
+@kernel_pass
+def use_precise_math(function: Any) -> Any:
+    return function.with_body(tvm_ffi.structural_map(function.body, (tvm.ir.Call, _widened)))
 
 
 def _widened(call: Any) -> Any:

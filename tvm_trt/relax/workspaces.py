@@ -12,15 +12,12 @@ import tvm_ffi
 from tvm import relax, s_tir, tirx
 
 from .kernels.program import with_block_body
+from .module_passes import mutated
 
 
 @tvm.transform.module_pass(opt_level=0)
 def lift_workspaces(mod: Any, context: Any) -> Any:
-    lifter = _Lifter(mod)
-    for variable, function in mod.functions_items():
-        if isinstance(function, relax.Function):
-            lifter.builder_.update_func(variable, lifter.visit_expr(function))
-    return relax.transform.DeadCodeElimination()(lifter.builder_.get())
+    return relax.transform.DeadCodeElimination()(mutated(mod, _Lifter(mod)))
 
 
 @relax.expr_functor.mutator

@@ -7,6 +7,7 @@ from typing import Any
 import tvm
 from tvm import relax, tirx
 
+from ..module_passes import kernel_pass
 from .program import Array, Program, root_block
 
 # It gets a `Program`, an `Array` for each input and each output, and its options.
@@ -51,13 +52,9 @@ def is_kernel(function: Any, write: Kernel) -> bool:
     return bool(function.attrs.get(_NAME) == write.__name__)
 
 
-@tvm.transform.module_pass(opt_level=0)
-def use_gpu_forms(mod: Any, context: Any) -> Any:
-    result = mod.clone()
-    for variable, function in mod.functions_items():
-        if _NAME in function.attrs:
-            result[variable] = _written(function, on_gpu=True)
-    return result
+@kernel_pass
+def use_gpu_forms(function: Any) -> Any:
+    return _written(function, on_gpu=True) if _NAME in function.attrs else function
 
 
 def _written(function: Any, on_gpu: bool) -> Any:
