@@ -6,11 +6,9 @@ The model is onnx/model.onnx of Xenova/all-MiniLM-L6-v2. Its library runs in a n
 """
 
 import argparse
-import multiprocessing
 import os
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +17,7 @@ import onnxruntime
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import tvm_trt
+from benchmarks.processes import in_new_process
 from tests.support.checks import TOLERANCE, build_engines
 from tests.support.machine import target_for
 
@@ -48,8 +47,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         library, os.environ["TVM_TRT_CACHE_DIR"] = Path(folder, "minilm.so"), f"{folder}/cache"
         compiled.export(library)
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            results = process.submit(run_all, library, arguments.executor).result()
+        results = in_new_process(run_all, library, arguments.executor)
         if arguments.executor == "reference":
             build_engines(library)
         engines = len(list(Path(folder, "cache").glob("*.plan")))

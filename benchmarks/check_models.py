@@ -10,19 +10,19 @@ on several inputs. The error is the largest difference from the oracle over its 
 import argparse
 import fnmatch
 import importlib
-import multiprocessing
 import os
 import sys
 import tempfile
 import time
 import traceback
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks.models.catalog import ENTRIES, Files
+from benchmarks.processes import in_new_process, print_to
 
 _ROW = "{:<22}{:>6}{:>12}{:>11}{:>10}{:>11}{:>8}  {}"
 
@@ -115,14 +115,12 @@ def _check(files: Files, arguments: argparse.Namespace) -> tuple[bool, str]:
 def _in_new_process(files: Files, function: str, *arguments: Any) -> tuple[Any, float]:
     """A function's result and its time in seconds. What it prints goes to a log by the model."""
     log = files.folder / f"{function.rpartition('.')[2]}.log"
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_call_logged, log, function, arguments).result()
+    return in_new_process(_call_logged, log, function, arguments)
 
 
 def _call_logged(log: Path, function: str, arguments: tuple[Any, ...]) -> tuple[Any, float]:
     with log.open("w") as stream:
-        os.dup2(stream.fileno(), sys.stdout.fileno())
-        os.dup2(stream.fileno(), sys.stderr.fileno())
+        print_to(stream)
     module, _, name = function.rpartition(".")
     try:
         call = getattr(importlib.import_module(module), name)

@@ -18,7 +18,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +30,7 @@ import onnx
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks.models.resnet_onnx import resnet50
+from benchmarks.processes import in_new_process
 
 _ROW = "{:<26}{:>11}{:>9}{:>14}{:>9}{:>15}{:>9}  {}"
 _HEADER = ("case", "partitions", "error", "engines built", "plan MB", "first result s", "call ms")
@@ -149,14 +150,9 @@ def run(setup: Setup, case: Case, turn: AbstractContextManager[Any]) -> Run:
 
 
 def _milliseconds(call: Callable[[], object], sync: Callable[[], None], repeats: int) -> float:
-    rounds = []
-    for _ in range(5):
-        start = time.perf_counter()
-        for _ in range(repeats):
-            call()
-        sync()
-        rounds.append((time.perf_counter() - start) / repeats * 1e3)
-    return statistics.median(rounds)
+    from tvm_trt.timing import mean_ms
+
+    return statistics.median(mean_ms(call, repeats, sync) for _ in range(5))
 
 
 def _misses(setup: Setup, case: Case, placed: tuple[int, int], first: Run, again: Run) -> list[str]:
@@ -191,21 +187,20 @@ def _write_oracle(setup: Setup) -> None:
     np.save(setup.folder / "logits.npy", session.run(None, {"data": images})[0])
 
 
-def _in_new_process(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-    process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-    return process.submit(function, *arguments)
+def _started(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    return ThreadPoolExecutor(1).submit(in_new_process, function, *arguments)
 
 
 def check(setup: Setup) -> bool:
     libraries = {case.library for case in CASES}
-    exports = {library: _in_new_process(export, setup, library) for library in libraries}
+    exports = {library: _started(export, setup, library) for library in libraries}
     _write_oracle(setup)
     placed = {library: future.result() for library, future in exports.items()}
     rounds = []
     with multiprocessing.get_context("spawn").Manager() as manager:
         turn = manager.Lock()
         for _ in range(2):
-            futures = [_in_new_process(run, setup, case, turn) for case in CASES]
+            futures = [_started(run, setup, case, turn) for case in CASES]
             rounds.append([future.result() for future in futures])
     print(_ROW.format(*_HEADER, ""))
     passed = True

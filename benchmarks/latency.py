@@ -51,8 +51,6 @@ def main() -> int:
         seconds = {"preparing": round(time.monotonic() - start)}
         if arguments.prepare:
             return int(any(isinstance(each, Failure) for each in preparation.stations.values()))
-        if arguments.wait_for:
-            _wait_for(arguments.wait_for)
         results = {
             "machine": preparation.machine,
             "small": arguments.small,
@@ -84,7 +82,6 @@ def _parse_arguments() -> argparse.Namespace:
     add("--plot", type=Path, help="an .svg or .png file; default: an .svg beside the JSON")
     add("--report", type=Path, metavar="JSON", help="measure nothing, and report this file")
     add("--prepare", action="store_true", help="only fill the work directory and its caches")
-    add("--wait-for", type=Path, metavar="FILE", help="make FILE.ready, and time once FILE exists")
     add("--limit", type=float, default=150, help="seconds for each export and each contender")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="preparations at once")
     add("--workdir", type=Path, default=Path(tempfile.gettempdir(), "tvm_trt_latency"))
@@ -122,13 +119,6 @@ def _set_up(case: Case) -> None:
     # Without bytecode, importing torch and transformers takes longer than most builds.
     if not Path(importlib.util.find_spec("torch").cached).exists():
         os.environ.setdefault("PYTHONPYCACHEPREFIX", str(case.workdir / "bytecode"))
-
-
-def _wait_for(signal: Path) -> None:
-    Path(f"{signal}.ready").touch()
-    print(f"Ready. The timing starts once {signal} exists.", flush=True)
-    while not signal.exists():
-        time.sleep(0.1)
 
 
 def _measure(

@@ -11,7 +11,6 @@ Speed: milliseconds for a batch of 32 device tensors, the median of interleaved 
 
 import argparse
 import fnmatch
-import multiprocessing
 import os
 import statistics
 import sys
@@ -19,7 +18,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,6 +29,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import tvm_trt
 from benchmarks.models.catalog import ENTRIES, Arrays, Files
+from benchmarks.processes import in_new_process
 from tvm_trt.verification.difference import relative_error
 
 MODELS = ("bert_base", "vit_base", "distilgpt2", "resnet50", "minilm", "mobilenet_v2")
@@ -186,8 +186,7 @@ def _run_all(tasks: list[tuple[Callable[[Job], str], Job]], workers: int) -> lis
     def attempt(task: tuple[Callable[[Job], str], Job]) -> bool:
         (function, job), start, worked = task, time.perf_counter(), True
         try:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                text = process.submit(function, job).result()
+            text = in_new_process(function, job)
         except Exception as error:  # One failure must not hide the other results.
             text, worked = f"FAILED: {type(error).__name__}: {str(error)[:400]}", False
         label = f"{function.__name__:<12}{job.model:<14}{job.variant:<18}"

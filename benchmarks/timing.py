@@ -1,9 +1,10 @@
 """Times calls on the GPU."""
 
-import time
 from collections.abc import Callable, Sequence
 
 import torch
+
+from tvm_trt.timing import mean_ms
 
 
 def interleaved_milliseconds(
@@ -14,10 +15,5 @@ def interleaved_milliseconds(
     for _ in range(rounds):
         for call, found in zip(calls, times, strict=True):
             call()
-            torch.cuda.synchronize()
-            start = time.perf_counter()
-            for _ in range(repeats):
-                call()
-            torch.cuda.synchronize()
-            found.append((time.perf_counter() - start) / repeats * 1e3)
+            found.append(mean_ms(call, repeats, torch.cuda.synchronize))
     return times

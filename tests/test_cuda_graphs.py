@@ -9,7 +9,7 @@ import tvm_trt
 from tests.support import ir
 from tests.support.checks import TOLERANCE, assert_close
 from tests.support.data import random
-from tests.support.machine import FRONTEND, TVM_HAS_CUDA, target_for
+from tests.support.machine import FRONTEND, TVM_HAS_CUDA
 from tests.support.weighted import (
     X,
     builds_in,
@@ -22,11 +22,6 @@ from tvm_trt_runtime import bridge
 from tvm_trt_runtime.graphs.shelf import CALLS_TO_SETTLE, CAPACITY
 
 TVM = bridge.connect()
-
-
-def exported(case, folder, executor="tensorrt"):
-    tvm_trt.compile(ir.module(case), target=target_for(executor)).export(folder / "model.so")
-    return folder / "model.so"
 
 
 def graphs_of(model):
@@ -54,7 +49,7 @@ def test_a_view_counts_as_a_reference_for_as_long_as_any_view_of_it_lives():
 
 
 def test_a_model_says_why_it_has_no_graph(tmp_path, executor, monkeypatch):
-    path = exported(ir.two_engines(), tmp_path, executor)
+    path = ir.exported(ir.two_engines(), tmp_path, executor)
     reason = tvm_trt.load(path, executor).why_no_cuda_graph()
     if executor == "reference":
         assert "runs on the CPU" in reason
@@ -86,7 +81,7 @@ def test_after_warmup_nothing_is_left_to_build(tmp_path, executor, caplog):
 @pytest.mark.parametrize("is_dynamic", [False, True])
 def test_graphs_change_no_result_across_shapes_and_addresses(is_dynamic, on_gpu, tmp_path):
     case = ir.two_engines("n" if is_dynamic else 2)
-    path = exported(case, tmp_path)
+    path = ir.exported(case, tmp_path, "tensorrt")
     graphed, plain = tvm_trt.load(path), tvm_trt.load(path, cuda_graphs=False)
     arrays = [np.abs(random(1 + i % 3 if is_dynamic else 2, 8, seed=i)) for i in range(60)]
     # All stay alive, so each input has a new address, and each output must be left alone.
@@ -107,7 +102,10 @@ def test_graphs_change_no_result_across_shapes_and_addresses(is_dynamic, on_gpu,
 @pytest.mark.parametrize("held", [0, 1, 5])
 def test_one_input_that_changes_in_place_leaves_held_outputs_alone(held, tmp_path):
     case = ir.two_engines()
-    model, x = tvm_trt.load(exported(case, tmp_path)), placed(random(2, 8), on_gpu=True)
+    model, x = (
+        tvm_trt.load(ir.exported(case, tmp_path, "tensorrt")),
+        placed(random(2, 8), on_gpu=True),
+    )
     kept = []
     for seed in range(30):
         array = np.abs(random(2, 8, seed=seed))
@@ -125,7 +123,7 @@ def test_one_input_that_changes_in_place_leaves_held_outputs_alone(held, tmp_pat
 @pytest.mark.gpu
 def test_threads_share_a_bounded_set_of_graphs(tmp_path):
     case = ir.two_engines()
-    model = tvm_trt.load(exported(case, tmp_path))
+    model = tvm_trt.load(ir.exported(case, tmp_path, "tensorrt"))
 
     def serve(thread):
         arrays = [np.abs(random(2, 8, seed=10 * thread + i)) for i in range(8)]
@@ -152,7 +150,10 @@ def test_a_refit_reaches_the_graphs(tmp_path):
 
 @pytest.mark.gpu
 def test_a_wrong_input_is_still_refused_once_graphs_are_recorded(tmp_path):
-    model, x = tvm_trt.load(exported(ir.two_engines(), tmp_path)), placed(X[:2], on_gpu=True)
+    model, x = (
+        tvm_trt.load(ir.exported(ir.two_engines(), tmp_path, "tensorrt")),
+        placed(X[:2], on_gpu=True),
+    )
     model.warmup({"x0": x})
     for inputs in ({"x0": x, "extra": x}, {"x1": x}, {"x0": placed(X, on_gpu=True)}, [x]):
         with pytest.raises(tvm_trt.TvmTrtError, match="input"):

@@ -38,11 +38,6 @@ assert "tvm_trt" not in sys.modules, "the runtime imports the compiler"
 """
 
 
-def exported(case, folder, executor="reference", name="model.so", options=None):
-    tvm_trt.compile(ir.module(case), options, target_for(executor)).export(folder / name)
-    return folder / name
-
-
 @pytest.mark.parametrize("runner", ["relax"] if FRONTEND == "relax" else ["graph", "vm"])
 def test_stock_calls_build_it_and_another_process_runs_it(runner, executor, tmp_path):
     case = ir.two_engines(2 if runner == "graph" else "n")
@@ -62,7 +57,7 @@ def test_stock_calls_build_it_and_another_process_runs_it(runner, executor, tmp_
 
 def test_tvm_on_the_cpu_runs_between_engines(executor, tmp_path):
     case = ir.two_engines("n")
-    model = tvm_trt.load(exported(case, tmp_path), executor)
+    model = tvm_trt.load(ir.exported(case, tmp_path), executor)
     for (x,) in case.feeds():
         assert_close(model.run({"x0": x})["output0"], case.expected(x), TOLERANCE[executor])
 
@@ -75,7 +70,7 @@ def test_a_weight_of_two_partitions_is_stored_once(tmp_path):
 
 def test_exporting_over_a_loaded_library_gives_both_models(tmp_path):
     cases = [ir.two_engines(seed=seed) for seed in range(2)]
-    models = [tvm_trt.load(exported(case, tmp_path), "reference") for case in cases]
+    models = [tvm_trt.load(ir.exported(case, tmp_path), "reference") for case in cases]
     for case, model in zip(cases, models, strict=True):
         (x,) = case.feeds()[0]
         assert_close(model.run({"x0": x})["output0"], case.expected(x), 1e-4)
@@ -83,7 +78,7 @@ def test_exporting_over_a_loaded_library_gives_both_models(tmp_path):
 
 def test_a_second_load_of_a_file_outlives_the_first(executor, tmp_path):
     case = ir.two_engines()
-    path, (x,) = exported(case, tmp_path, executor), case.feeds()[0]
+    path, (x,) = ir.exported(case, tmp_path, executor), case.feeds()[0]
     with tvm_trt.load(path, executor) as first:
         first.run({"x0": x})
         second = tvm_trt.load(path, executor)
@@ -98,7 +93,7 @@ def test_a_model_with_nothing_to_offload_still_loads(executor):
 
 def test_threads_share_a_model(executor, tmp_path):
     case = ir.two_engines("n")
-    model = tvm_trt.load(exported(case, tmp_path, executor), executor)
+    model = tvm_trt.load(ir.exported(case, tmp_path, executor), executor)
     results = []
 
     def serve(x):
@@ -117,7 +112,7 @@ def test_threads_share_a_model(executor, tmp_path):
 @pytest.fixture(scope="module")
 def bounded_library(tmp_path_factory):
     options = tvm_trt.Options(shapes={"x0": ((1, 8), (2, 8), (4, 8))})
-    return exported(ir.two_engines("n"), tmp_path_factory.mktemp("bounded"), options=options)
+    return ir.exported(ir.two_engines("n"), tmp_path_factory.mktemp("bounded"), options=options)
 
 
 @pytest.mark.parametrize(
@@ -161,7 +156,7 @@ def test_a_call_that_fails_inside_leaves_the_model_usable(bounded_library, execu
 @pytest.mark.parametrize("how", ["close", "drop"])
 def test_unloading_lets_go_of_the_executors_in_all_threads(how, executor, tmp_path):
     case = ir.two_engines()
-    (x,), path = case.feeds()[0], exported(case, tmp_path, executor)
+    (x,), path = case.feeds()[0], ir.exported(case, tmp_path, executor)
 
     def live_executors():
         return Counter(map(type, gc.get_objects()))[executor_class(executor)]

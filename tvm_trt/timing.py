@@ -44,7 +44,7 @@ def time_model(
         wait()
         times.append((time.perf_counter() - start) * 1e3)
     latency = dict(zip(_PERCENTILES, np.percentile(times, _PERCENTILES).tolist(), strict=True))
-    rate = 1e3 / _mean_ms(lambda: model.run(inputs), len(times), wait)
+    rate = 1e3 / mean_ms(lambda: model.run(inputs), len(times), wait)
     return Timing(len(times), latency, rate, [timer.milliseconds for timer in timers])
 
 
@@ -65,13 +65,13 @@ class _PartitionTimer:
         call()
         shapes = tuple(buffer.shape for buffer in inputs)
         if shapes not in self._known:
-            _mean_ms(call, CALLS_TO_SETTLE, self._wait)
-            repeats = self._seconds * 1e3 / _mean_ms(call, 1, self._wait)
-            self._known[shapes] = _mean_ms(call, max(round(repeats), 1), self._wait)
+            mean_ms(call, CALLS_TO_SETTLE, self._wait)
+            repeats = self._seconds * 1e3 / mean_ms(call, 1, self._wait)
+            self._known[shapes] = mean_ms(call, max(round(repeats), 1), self._wait)
         self.milliseconds = (self.milliseconds or 0) + self._known[shapes]
 
 
-def _mean_ms(call: Callable[[], object], repeats: int, wait: Callable[[], None]) -> float:
+def mean_ms(call: Callable[[], object], repeats: int, wait: Callable[[], None]) -> float:
     wait()
     start = time.perf_counter()
     for _ in range(repeats):

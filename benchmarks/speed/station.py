@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from tvm_trt.timing import mean_ms
+
 from .cases import Case
 from .suppression import SELECTED, share_that_differs
 
@@ -60,12 +62,7 @@ class Station:
         if repeats > 1:
             # The GPU comes from another process, whose data fills its caches.
             call()
-        self._wait()
-        start = time.perf_counter()
-        for _ in range(repeats):
-            call()
-        self._wait()
-        return (time.perf_counter() - start) / repeats * 1e3
+        return mean_ms(call, repeats, self._wait)
 
 
 def _error(found: torch.Tensor, expected: torch.Tensor) -> float:

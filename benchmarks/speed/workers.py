@@ -12,6 +12,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from ..processes import print_to
+
 
 class Failure(Exception):
     """A worker raised, died or ran out of time. It has been ended."""
@@ -77,8 +79,7 @@ class Worker:
 def _serve(connection: Connection, log: Path) -> None:
     os.setpgid(0, 0)
     with log.open("a") as stream:
-        for each in (sys.stdout, sys.stderr):
-            os.dup2(stream.fileno(), each.fileno())
+        print_to(stream)
     sys.stdout.reconfigure(line_buffering=True)
     # Dozens of workers import the same modules.
     sys.dont_write_bytecode = False

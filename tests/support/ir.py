@@ -3,6 +3,7 @@
 import numpy as np
 import tvm
 
+import tvm_trt
 from tests.support.cases import Case, Dynamic
 from tests.support.data import random
 from tests.support.machine import FRONTEND, target_for
@@ -70,3 +71,8 @@ def export_with_stock_calls(mod, path, executor, use_vm=False):
 def named(expr):
     """Bind an expression, so that its users share it. Relay's graph form does that by itself."""
     return relax.BlockBuilder.current().emit(expr) if FRONTEND == "relax" else expr
+
+
+def exported(case, folder, executor="reference", name="model.so", options=None):
+    tvm_trt.compile(module(case), options, target_for(executor)).export(folder / name)
+    return folder / name
