@@ -4,7 +4,7 @@ Convolutions are left alone: on the GPU an INT8 one failed to build, and an FP8 
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def quantize(facts: Analysis, kept: Mapping[Node, str]) -> tuple[Rewritten, dict
     quantizer = Quantizer(dtype, options.low_dtype or "float32", options.calibration)
     left: dict[Node, str] = {}
     # Products of the same data share its quantization, so that TensorRT can merge them.
-    groups: dict[Tensor, dict[Node, Weight]] = defaultdict(dict)
+    groups: dict[Hashable, dict[Node, Weight]] = defaultdict(dict)
     for node in flow.subgraph.nodes:
         if isinstance(node.op, p.Convolution | p.Deconvolution):
             left[node] = "convolutions are not quantized"
@@ -71,11 +71,11 @@ def quantize(facts: Analysis, kept: Mapping[Node, str]) -> tuple[Rewritten, dict
             if reason := kept.get(node) or _objection(facts, node, weight):
                 left[node] = reason
             else:
-                groups[node.inputs[0]][node] = weight
+                groups[_data_of(flow, node)][node] = weight
     rewriter = Rewriter(flow.subgraph)
-    ready: dict[Tensor, tuple[Tensor, Calibration] | None] = {}
+    ready: dict[Hashable, tuple[Tensor, Calibration] | None] = {}
     for node in flow.subgraph.nodes:
-        data = node.inputs[0]
+        data = _data_of(flow, node) if isinstance(node.op, p.MatMul) else None
         if node not in groups.get(data, ()):
             rewriter.add(node)
             continue
@@ -97,6 +97,12 @@ def quantize(facts: Analysis, kept: Mapping[Node, str]) -> tuple[Rewritten, dict
             left[node] = f"its error on the samples is above {MAX_ERROR[options.quantize]:.0%}"
             rewriter.add(node)
     return rewriter.finish(), left
+
+
+def _data_of(flow: Dataflow, node: Node) -> Hashable:
+    """Relay's ONNX frontend reshapes a tensor anew for each of its products."""
+    data = node.inputs[0]
+    return flow.origin(data, lambda maker: isinstance(maker.op, p.Reshape)), data.shape
 
 
 def _objection(facts: Analysis, node: Node, weight: Weight) -> str | None:
