@@ -20,8 +20,12 @@ from tests.support.weighted import (
 )
 from tvm_trt_runtime import bridge
 from tvm_trt_runtime.graphs.shelf import CALLS_TO_SETTLE, CAPACITY
+from tvm_trt_runtime.tensorrt import specializing
 
 TVM = bridge.connect()
+# Sums of this length round differently in different kernels.
+WIDE = 512
+BOUNDED = tvm_trt.Options(shapes={"x0": ((1, WIDE), (8, WIDE), (64, WIDE))})
 
 
 def graphs_of(model):
@@ -76,26 +80,59 @@ def test_after_warmup_nothing_is_left_to_build(tmp_path, executor, caplog):
         model.warmup({})
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("on_gpu", [False, True])
-@pytest.mark.parametrize("is_dynamic", [False, True])
-def test_graphs_change_no_result_across_shapes_and_addresses(is_dynamic, on_gpu, tmp_path):
-    case = ir.two_engines("n" if is_dynamic else 2)
-    path = ir.exported(case, tmp_path, "tensorrt")
+def assert_graphs_change_nothing(case, batches, place, folder, options=None):
+    """Returns the number of graphs. `place` gives the input of a call from its array."""
+    path = ir.exported(case, folder, "tensorrt", options=options)
     graphed, plain = tvm_trt.load(path), tvm_trt.load(path, cuda_graphs=False)
-    arrays = [np.abs(random(1 + i % 3 if is_dynamic else 2, 8, seed=i)) for i in range(60)]
-    # All stay alive, so each input has a new address, and each output must be left alone.
-    inputs = [placed(x, on_gpu) for x in arrays]
-    results = [(result_of(graphed, x), result_of(plain, x)) for x in inputs]
-    for x, (replayed, direct) in zip(arrays, results, strict=True):
-        assert_close(as_array(direct), case.expected(x), TOLERANCE["tensorrt"])
-        if is_dynamic:
-            # A graph's kernels are compiled for its sizes, and may round otherwise.
-            assert_close(as_array(replayed), as_array(direct), TOLERANCE["tensorrt"])
-        else:
-            np.testing.assert_array_equal(as_array(replayed), as_array(direct))
-    can_capture = TVM_HAS_CUDA and (FRONTEND == "relax" or not is_dynamic)
-    assert graphs_of(graphed) == can_capture * (3 if is_dynamic else 1)
+    arrays = [np.abs(random(batch, WIDE, seed=seed)) for seed, batch in enumerate(batches)]
+    # All stay alive, so each must be left alone.
+    results = [(result_of(graphed, x), result_of(plain, x)) for x in map(place, arrays)]
+    for call, (replayed, direct) in enumerate(results):
+        assert_close(as_array(direct), case.expected(arrays[call]), TOLERANCE["tensorrt"])
+        np.testing.assert_array_equal(as_array(replayed), as_array(direct), f"call {call}")
+    return graphs_of(graphed)
+
+
+def at_new_addresses():
+    alive = []
+    return lambda array: alive.append(placed(array, on_gpu=True)) or alive[-1]
+
+
+def at_one_address_for_each_shape():
+    tensors = {}
+
+    def place(array):
+        x = tensors.setdefault(array.shape, placed(array, on_gpu=True))
+        x.copyfrom(array) if TVM_HAS_CUDA else np.copyto(x, array)
+        return x
+
+    return place
+
+
+def on_the_host():
+    return lambda array: array
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("placing", [on_the_host, at_new_addresses, at_one_address_for_each_shape])
+@pytest.mark.parametrize("sizes", ["fixed", "bounded", "unbounded"])
+def test_graphs_change_no_result_across_shapes_and_addresses(sizes, placing, tmp_path):
+    is_fixed = sizes == "fixed"
+    case = ir.two_engines(2 if is_fixed else "n", WIDE)
+    # Without bounds, the last of these needs a new engine, when the others have their graphs.
+    batches = [2] * 30 if is_fixed else [1, 2, 3] * 15 + [1, 2, 3, 40] * 15
+    options = BOUNDED if sizes == "bounded" else None
+    count = assert_graphs_change_nothing(case, batches, placing(), tmp_path, options)
+    can_capture = TVM_HAS_CUDA and (FRONTEND == "relax" or is_fixed)
+    assert count >= len(set(batches)) if can_capture else count == 0
+
+
+@pytest.mark.gpu
+def test_graphs_change_no_result_for_sizes_that_get_no_kernels_of_their_own(tmp_path, monkeypatch):
+    monkeypatch.setattr(specializing, "MAX_SPECIALIZED", 1)
+    case, batches = ir.two_engines("n", WIDE), [1, 2, 40] * 15
+    count = assert_graphs_change_nothing(case, batches, on_the_host(), tmp_path, BOUNDED)
+    assert count == 3 * (TVM_HAS_CUDA and FRONTEND == "relax")
 
 
 @pytest.mark.gpu

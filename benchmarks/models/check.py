@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 import tvm_trt
+from tvm_trt_runtime.graphs.shelf import CALLS_TO_SETTLE
 
 from .catalog import Files
 
@@ -43,12 +44,18 @@ def _compile_with_relay(files: Files, target: str) -> tvm_trt.Report:
 
 
 def largest_error(files: Files, executor: str) -> float:
-    """The largest difference over the largest value, of the worst output of the worst run."""
-    model = tvm_trt.load(files.library, executor)
-    errors = []
+    """The largest difference over the largest value, of the worst output of the worst run.
+
+    On the GPU, each call must also give the very same values without CUDA graphs.
+    """
+    model, errors = tvm_trt.load(files.library, executor), []
+    on_gpu = executor == "tensorrt"
+    plain = tvm_trt.load(files.library, cuda_graphs=False) if on_gpu else None
     # A race between kernels shows in some calls only.
-    for inputs, expected in files.runs() * (8 if executor == "tensorrt" else 1):
+    for inputs, expected in files.runs() * (CALLS_TO_SETTLE if on_gpu else 1):
         outputs = model.run(inputs)
+        if plain:
+            np.testing.assert_equal(outputs, plain.run(inputs))
         # Relay's own importers do not keep the names of outputs.
         if files.entry.frontend == "relax" and list(outputs) != list(expected):
             raise ValueError(f"the outputs are {list(outputs)}, expected {list(expected)}")

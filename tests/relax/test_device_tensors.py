@@ -12,9 +12,14 @@ from tests.support import ir
 from tests.support.cases import Case
 from tests.support.checks import TOLERANCE, assert_close
 from tests.support.data import random
+from tvm_trt_runtime.buffers import Buffer
+from tvm_trt_runtime.graphs.shelf import sightings_before_recording
+from tvm_trt_runtime.library import Library
+from tvm_trt_runtime.tensorrt.executor import TensorRtExecutor
 
 pytestmark = pytest.mark.gpu
 
+SIGHTINGS = sightings_before_recording(True)
 CASES = {
     "two_engines": ir.two_engines("n"),
     "one_engine": Case(
@@ -115,3 +120,22 @@ def test_closing_frees_the_gpu_memory_of_all_threads(tmp_path):
         model.close()
         assert free - torch.cuda.mem_get_info()[0] < 2**25
     check(results[0]["output0"], case.expected(x))
+
+
+@pytest.mark.parametrize("earlier_calls", [1, SIGHTINGS - 1, SIGHTINGS])
+def test_an_engine_can_be_captured_by_its_caller_after_any_call(earlier_calls, tmp_path):
+    path = ir.exported(ir.two_engines("n"), tmp_path, "tensorrt")
+    subgraph = Library(path).bundle.subgraphs[0]
+    executor = TensorRtExecutor(subgraph)
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    with torch.cuda.stream(stream):
+        x, y = (torch.rand(2, 8, device="cuda") for _ in range(2))
+        buffers = [[Buffer(each.data_ptr(), (2, 8), 0)] for each in (x, y)]
+        for _ in range(earlier_calls):
+            executor.run(*buffers, stream.cuda_stream)
+        doubled = 2 * y
+        with torch.cuda.graph(graph, stream=stream):
+            executor.run(*buffers, stream.cuda_stream)
+        x *= 2
+        graph.replay()
+        check(y, doubled.cpu().numpy())

@@ -10,7 +10,7 @@ CAPACITY = 24
 # Calls after which an unused entry gives way. Recording costs as much as hundreds of calls, so
 # keys that take turns must not push each other out.
 PATIENCE = 2000
-_REMEMBERED_MISSES = 1024
+_REMEMBERED_KEYS = 1024
 
 
 def sightings_before_recording(has_dynamic_sizes: bool) -> int:
@@ -20,6 +20,22 @@ def sightings_before_recording(has_dynamic_sizes: bool) -> int:
 
 # After this many equal calls, all their graphs are recorded.
 CALLS_TO_SETTLE = sightings_before_recording(True) + 4
+
+
+class Sightings:
+    """Counts keys, and forgets the one that it has not seen for longest."""
+
+    def __init__(self) -> None:
+        self._counts: dict[Hashable, int] = {}
+
+    def add(self, key: Hashable) -> int:
+        count = self._counts[key] = self._counts.pop(key, 0) + 1
+        if len(self._counts) > _REMEMBERED_KEYS:
+            del self._counts[next(iter(self._counts))]
+        return count
+
+    def forget(self, key: Hashable) -> None:
+        del self._counts[key]
 
 
 @dataclass
@@ -36,7 +52,7 @@ class Shelf(Generic[Item]):
         self._max_size = max_size
         self._before_dropping = before_dropping
         self._entries: dict[Hashable, _Entry[Item]] = {}
-        self._misses: dict[Hashable, int] = {}
+        self._misses = Sightings()
         self._clock = 0
 
     def __len__(self) -> int:
@@ -52,13 +68,9 @@ class Shelf(Generic[Item]):
     def is_due(self, key: Hashable, sightings: int) -> bool:
         """Count a miss. If it is one of enough and there is room, the caller is to `put`."""
         self._clock += 1
-        count = self._misses.pop(key, 0) + 1
-        if count >= sightings and self.make_room():
-            return True
-        if len(self._misses) >= _REMEMBERED_MISSES:
-            del self._misses[next(iter(self._misses))]
-        self._misses[key] = count
-        return False
+        if is_due := self._misses.add(key) >= sightings and self.make_room():
+            self._misses.forget(key)
+        return is_due
 
     def put(self, key: Hashable, item: Item, size: int = 0) -> None:
         self._entries[key] = _Entry(item, size, self._clock)

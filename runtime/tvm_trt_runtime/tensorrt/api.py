@@ -10,7 +10,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -136,21 +136,15 @@ class _IdleProfiler(trt.IProfiler):  # type: ignore[name-defined]
         """Nobody asks for the report."""
 
 
-# When RTX compiles kernels for the very sizes of a call, to replace those that take any size.
-Specialization = Literal["now", "later", "never"]
-_STRATEGIES = {"now": "EAGER", "later": "LAZY", "never": "NONE"}
-
-
 class ExecutionContext:
     """`handle` is TensorRT's context, or None if it could make none. It brings no scratch memory.
 
     On RTX it starts from the compiled `kernels`. Each context has its own copy: threads whose
-    contexts share one crash the process.
+    contexts share one crash the process. A `specialized` one compiles kernels for the very sizes
+    of each call before it runs. RTX's default, to swap them in later, makes results depend on time.
     """
 
-    def __init__(
-        self, runtime: Any, engine: Any, kernels: bytes | None, specialize: Specialization
-    ) -> None:
+    def __init__(self, runtime: Any, engine: Any, kernels: bytes | None, specialized: bool) -> None:
         # Attributes are destroyed in this order, in which each needs those after it.
         self.handle: Any = None
         self._profiler: Any = None
@@ -163,7 +157,7 @@ class ExecutionContext:
             self._config = engine.create_runtime_config()
             self._config.set_execution_context_allocation_strategy(no_scratch)
             self._config.dynamic_shapes_kernel_specialization_strategy = getattr(
-                trt.DynamicShapesKernelSpecializationStrategy, _STRATEGIES[specialize]
+                trt.DynamicShapesKernelSpecializationStrategy, "EAGER" if specialized else "NONE"
             )
             self._kernels = self._config.create_runtime_cache()
             if kernels:

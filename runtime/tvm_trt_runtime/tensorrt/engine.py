@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -28,7 +28,9 @@ class _Contexts:
     """Those of one engine on one lane. Each on the shelf replays a graph of its own."""
 
     shelf: Shelf[Context]
-    plain: Context | None = None
+    # The others, by whether they are specialized, and the one of them that ran last.
+    plain: dict[bool, Context] = field(default_factory=dict)
+    latest: Context | None = None
 
 
 class Engine:
@@ -48,6 +50,7 @@ class Engine:
         pages.release([np.frombuffer(plan.data, np.uint8), *_arrays(subgraph)])
         self._kernels_entry = f"{plan.key}.kernels"
         self._kernels = cache.read_entry(self._kernels_entry)
+        self._shapes_with_kernels: set[tuple[tuple[int, ...], ...]] = set()
         # Later than a model's own, so that a graph of the whole call comes first if it can.
         self._sightings = sightings_before_recording(bool(plan.profile)) + 2
         self._can_be_captured = True
@@ -67,42 +70,63 @@ class Engine:
         pages.release(_arrays(subgraph))
         return problem
 
-    def run(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], lane: Lane) -> None:
+    def run(
+        self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], lane: Lane, specialized: bool
+    ) -> None:
         """The caller holds the lane's lock."""
         contexts = lane.kept.get(self)
         if contexts is None:
             contexts = lane.kept[self] = _Contexts(Shelf(0, self._gpu.wait))
-        if lane.uses_graphs and self._can_be_captured and not cuda.is_being_captured(lane.stream):
+        is_captured = cuda.is_being_captured(lane.stream)
+        if is_captured and contexts.latest:
+            # The caller records a graph, for which only a context that has just run is ready.
+            contexts.latest.run(inputs, outputs, lane, lane.engine_stream)
+            return
+        if lane.uses_graphs and self._can_be_captured and not is_captured:
             buffers = (*inputs, *outputs)
             key = buffers if outputs[0].gpu is not None else tuple(b.shape for b in buffers)
             frozen = contexts.shelf.get(key)
             is_due = frozen is None and contexts.shelf.is_due(key, self._sightings)
-            if is_due and (frozen := self._frozen(inputs, outputs, lane)):
+            if is_due and (frozen := self._frozen(inputs, outputs, lane, specialized)):
                 contexts.shelf.put(key, frozen)
             if frozen:
                 frozen.run(inputs, outputs, lane, lane.stream)
                 return
-        if contexts.plain is None:
-            # Sizes that recur get a graph with kernels of their own. Without graphs, TensorRT
-            # compiles those in the background, which can stall calls.
-            contexts.plain = self._new_context("never" if lane.uses_graphs else "later")
+        if specialized not in contexts.plain:
+            contexts.plain[specialized] = self._new_context(specialized)
             if self.in_order:
-                contexts.plain.owner.keep_kernels_apart()
-        contexts.plain.run(inputs, outputs, lane, lane.engine_stream)
+                contexts.plain[specialized].owner.keep_kernels_apart()
+        contexts.latest = contexts.plain[specialized]
+        self._run_plainly(contexts.latest, inputs, outputs, lane, specialized)
 
-    def rehearse(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], lane: Lane) -> Context:
+    def rehearse(
+        self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], lane: Lane, specialized: bool
+    ) -> Context:
         """A new context that is ready to be captured. The outputs are not to be trusted."""
-        context = self._new_context("now")
-        context.run(inputs, outputs, lane, lane.engine_stream)
-        if self.profile:
-            self._keep_kernels(context.owner)
+        context = self._new_context(specialized)
+        self._run_plainly(context, inputs, outputs, lane, specialized)
         return context
 
+    def _run_plainly(
+        self,
+        context: Context,
+        inputs: Sequence[Buffer],
+        outputs: Sequence[Buffer],
+        lane: Lane,
+        specialized: bool,
+    ) -> None:
+        context.run(inputs, outputs, lane, lane.engine_stream)
+        if specialized and self.profile:
+            shapes = tuple(buffer.shape for buffer in inputs)
+            if shapes not in self._shapes_with_kernels:
+                self._shapes_with_kernels.add(shapes)
+                self._keep_kernels(context.owner)
+
     def _frozen(
-        self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], lane: Lane
+        self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], lane: Lane, specialized: bool
     ) -> Context | None:
         try:
-            context = self.rehearse(inputs, outputs, lane)
+            context = self.rehearse(inputs, outputs, lane, specialized)
             context.freeze(self._gpu, self.in_order)
         except ExecutionError as error:
             _log.info("An engine runs without a CUDA graph: %s", error)
@@ -110,10 +134,10 @@ class Engine:
             return None
         return context
 
-    def _new_context(self, specialize: api.Specialization) -> Context:
+    def _new_context(self, specialized: bool) -> Context:
         with self._lock, api.collected_errors() as errors:
             with progress.step("Compiling GPU kernels"):
-                made = api.ExecutionContext(self._runtime, self._engine, self._kernels, specialize)
+                made = api.ExecutionContext(self._runtime, self._engine, self._kernels, specialized)
             if made.handle is None:
                 raise failure("cannot prepare", self._subgraph, errors)
             if self._kernels is None:

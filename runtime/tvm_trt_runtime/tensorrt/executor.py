@@ -14,6 +14,7 @@ from ..lanes import Lanes
 from ..subgraph import Subgraph
 from . import profiles
 from .engine import Engine
+from .specializing import RecurringSizes
 from .supply import Supply
 
 _log = logging.getLogger("tvm_trt")
@@ -32,6 +33,7 @@ class TensorRtExecutor:
         self._supply = supply or Supply()
         self._lanes = lanes or Lanes()
         self._engines: dict[int, list[Engine]] = {}
+        self._recurring = RecurringSizes()
         self._lock = threading.Lock()
         self._latest: tuple[object, Engine] | None = None
 
@@ -50,7 +52,7 @@ class TensorRtExecutor:
             if has_work:
                 lane = self._lanes.for_host(gpu) if index is None else self._lanes.on(index, stream)
                 with lane.lock:
-                    latest[1].run(inputs, outputs, lane)
+                    latest[1].run(inputs, outputs, lane, self._is_specialized(latest[1], inputs))
 
     def _record(
         self,
@@ -65,8 +67,13 @@ class TensorRtExecutor:
             next(recording.script).run(inputs, outputs, recording.lane, stream)
         else:
             engine = self._engine_for(inputs, recording.lane.gpu)
-            recording.contexts.append(engine.rehearse(inputs, outputs, recording.lane))
+            specialized = self._is_specialized(engine, inputs)
+            recording.contexts.append(engine.rehearse(inputs, outputs, recording.lane, specialized))
             recording.in_order |= engine.in_order
+
+    def _is_specialized(self, engine: Engine, inputs: Sequence[Buffer]) -> bool:
+        """Ask once for each call."""
+        return not engine.profile or self._recurring.note(tuple(each.shape for each in inputs))
 
     def refit(self, subgraph: Subgraph) -> None:
         """Take the weights of `subgraph`. No call may be under way."""
