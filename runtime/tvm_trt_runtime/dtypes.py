@@ -1,5 +1,7 @@
 """The element types that a subgraph may use, under the names that TVM and NumPy give them."""
 
+import functools
+
 import ml_dtypes
 import numpy as np
 
@@ -17,3 +19,9 @@ ALL = COMPUTABLE | BYTES | QUANTIZED
 def to_numpy(dtype: str) -> np.dtype:
     """The NumPy type of this name, including those that only ml_dtypes has."""
     return np.dtype(getattr(ml_dtypes, dtype, dtype))
+
+
+@functools.cache
+def name_of(dtype: np.dtype) -> str:
+    """NumPy works it out again each time, which takes microseconds."""
+    return dtype.name

@@ -1,5 +1,6 @@
 """The operations that rules and shared lowering code compose."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -112,7 +113,7 @@ class GraphBuilder:
     def activation(
         self, data: Value, kind: p.ActivationKind, alpha: float = 0.0, beta: float = 0.0
     ) -> Value:
-        if not np.isfinite([alpha, beta]).all():
+        if not (math.isfinite(alpha) and math.isfinite(beta)):
             raise Unsupported(f"{kind} has a parameter that is not finite")
         op = p.Activation(kind, float(alpha), float(beta))
         return self.emit(op, [data], data.dtype, data.shape)

@@ -6,6 +6,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from tvm_trt_runtime.dtypes import name_of
 from tvm_trt_runtime.subgraph import Node, Subgraph, Weight
 from tvm_trt_runtime.subgraph import primitives as p
 from tvm_trt_runtime.transforms import transposition
@@ -84,8 +85,8 @@ def known_array(value: Value, what: str) -> np.ndarray:
 
 
 def _as_value(weight: Weight) -> Value:
-    data = weight.data
-    return Value(data.dtype.name, data.shape, weight=weight, needs_data=False, is_constant=True)
+    dtype, shape = name_of(weight.data.dtype), weight.data.shape
+    return Value(dtype, shape, weight=weight, needs_data=False, is_constant=True)
 
 
 def _roots(weights: Iterable[Weight | None]) -> tuple[_Traced, ...]:

@@ -1,5 +1,6 @@
 """Reads Relay's expressions, types and attributes as plain Python."""
 
+import functools
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -51,6 +52,11 @@ def post_order(root: Any, seen: set[Any]) -> Iterator[tuple[Any, list[Any]]]:
 def _items(array: Any) -> list[Any]:
     """TVM's own iteration asks for the length again at every item."""
     return [tvm.runtime._ffi_api.ArrayGetItem(array, index) for index in range(len(array))]
+
+
+@functools.cache
+def op_name(op: Any) -> str:
+    return str(op.name)
 
 
 def source_name(expr: Any) -> str | None:

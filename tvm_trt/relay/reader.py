@@ -15,6 +15,7 @@ from .bounds import derived_bounds
 from .expressions import (
     TypeReader,
     as_array,
+    op_name,
     operands_of,
     post_order,
     read_attrs,
@@ -83,7 +84,7 @@ class Reader:
     def _read_graph(self, root: Any) -> None:
         for expr, inputs in post_order(root, self._seen):
             if isinstance(expr, relay.Call) and isinstance(op := expr.op, tvm.ir.Op):
-                self._read_call(expr, op.name, inputs)
+                self._read_call(expr, op_name(op), inputs)
             elif isinstance(expr, relay.Var | relay.Constant | relay.GlobalVar | relay.Constructor):
                 self.meanings[expr] = self._read_leaf(expr)
             elif _is_complete(meaning := self._regrouped(expr)):

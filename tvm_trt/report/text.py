@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from tvm_trt_runtime.dtypes import name_of
 from tvm_trt_runtime.subgraph import Bounds, Node, TensorSpec, Weight
 from tvm_trt_runtime.text import printable as printable
 
@@ -25,7 +26,7 @@ def describe_tensor(spec: TensorSpec) -> str:
 
 
 def describe_weight(weight: Weight) -> str:
-    kind = describe_type(weight.data.dtype.name, weight.data.shape)
+    kind = describe_type(name_of(weight.data.dtype), weight.data.shape)
     return f"{weight.source or 'constant'}: {kind}"
 
 

@@ -109,7 +109,8 @@ def from_dlpack(tensor: Any) -> Any:
 def to_numpy(result: Any) -> np.ndarray:
     # This TVM gives bfloat16 as uint16.
     array: np.ndarray = result.numpy()
-    return array.view(dtypes.to_numpy("bfloat16")) if result.dtype == "bfloat16" else array
+    is_bfloat16 = array.dtype == np.uint16 and result.dtype == "bfloat16"
+    return array.view(dtypes.to_numpy("bfloat16")) if is_bfloat16 else array
 
 
 def is_compact(tensor: Any) -> bool:
