@@ -2,6 +2,7 @@
 
     python benchmarks/latency.py                             # all, and a verdict for each goal
     python benchmarks/latency.py --contenders ours parser    # the quick run
+    python benchmarks/latency.py --kernels                   # and the time of each kernel
     python benchmarks/latency.py --report latency.json       # tables and plot of an earlier run
 
 It needs a GPU, torch, torchvision, transformers, onnxscript and matplotlib. First every contender
@@ -28,6 +29,7 @@ from benchmarks.speed.cases import (
     CONTENDERS,
     OURS,
     OVERHEAD_MODELS,
+    PROFILED,
     RECIPES,
     START_UP_MODEL,
     Case,
@@ -64,6 +66,9 @@ def main() -> int:
         for _ in _measure(cases, preparation.stations, results):
             seconds["timing"] = round(time.monotonic() - start)
             _save(results, arguments.json)
+        if arguments.kernels:
+            _profile(cases, preparation.stations, results)
+            _save(results, arguments.json)
         print(f"Preparing took {seconds['preparing']} s, and timing {seconds['timing']} s.\n")
         return _report(results, arguments.plot)
 
@@ -77,6 +82,7 @@ def _parse_arguments() -> argparse.Namespace:
     add("--batch", type=int, nargs="+", default=BATCHES)
     add("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     add("--no-overheads", action="store_true", help="leave out the one-op model, cuts and start-up")
+    add("--kernels", action="store_true", help="after the timing, profile ours and the parser")
     add("--options", type=json.loads, default={}, help="more Options for ours, as a JSON object")
     add("--json", type=Path, default=Path("latency.json"), help="written after each case")
     add("--plot", type=Path, help="an .svg or .png file; default: an .svg beside the JSON")
@@ -146,6 +152,16 @@ def _measure(
         if small and (case.model, case.batch) == (START_UP_MODEL, 1):
             results["start_up"] = measuring.start_ups(case)
             yield
+
+
+def _profile(
+    cases: list[Case], stations: dict[tuple[Case, str], Worker | Failure], results: Results
+) -> None:
+    real = [case for case in cases if case.model not in OVERHEAD_MODELS]
+    for case, measured in zip(real, results["cases"], strict=True):
+        for name, variant in PROFILED.items():
+            if median_ms(record := measured["contenders"].get(variant)):
+                record.update(measuring.kernels(stations[case, name], variant))
 
 
 def _save(results: Results, path: Path) -> None:

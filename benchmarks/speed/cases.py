@@ -35,6 +35,8 @@ TITLES = {
     TORCH: "torch.compile, CUDA graph",
     TVM: "TVM alone",
 }
+# The contenders that are profiled by kernel, each with its variant.
+PROFILED = {OURS: OURS, PARSER: PARSER_GRAPH}
 
 
 @dataclass(frozen=True)

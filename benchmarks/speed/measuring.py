@@ -63,6 +63,15 @@ def interleaved(entries: Mapping[str, tuple[Worker | Failure, str]]) -> dict[str
     return {name: entrant.record for name, entrant in entrants.items()}
 
 
+def kernels(station: Worker, variant: str) -> Record:
+    """The profiler slows a process for good, so its timing must be over."""
+    try:
+        deadline = time.monotonic() + _ANSWER_SECONDS
+        return {"kernels": station.ask("kernels", variant, deadline=deadline)}
+    except Failure as failure:
+        return {"no_kernels": str(failure)}
+
+
 def start_ups(case: Case) -> Record:
     """The cache must be warm."""
     runs: list[Record] = []

@@ -11,6 +11,7 @@ import torch
 from tvm_trt.timing import mean_ms
 
 from .cases import Case
+from .kernels import profile
 from .suppression import SELECTED, share_that_differs
 
 
@@ -63,6 +64,9 @@ class Station:
             # The GPU comes from another process, whose data fills its caches.
             call()
         return mean_ms(call, repeats, self._wait)
+
+    def kernels(self, variant: str) -> list[tuple[str, float]]:
+        return profile(self._calls[variant])
 
 
 def _error(found: torch.Tensor, expected: torch.Tensor) -> float:

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from .cases import TITLES
+from .cases import PROFILED, TITLES
 from .results import Results, label, median_ms
 from .verdicts import verdicts
+
+# A kernel is of the first kind whose mark is in its name.
+_KINDS = {"Attention": "_mha_", "Convolutions": "_convFwd", "Products": "_matMul", "Other": ""}
 
 
 def markdown(results: Results) -> str:
@@ -15,6 +18,7 @@ def markdown(results: Results) -> str:
         _by_contender(results, _time_cell),
         "Error against float32: the worst of all calls (their median, where that is less).",
         _by_contender(results, _error_cell),
+        *_by_kernel(results),
         *_failures(results),
         _table(("Goal", "Measured", "Verdict"), verdicts(results)),
     ]
@@ -54,6 +58,25 @@ def _by_contender(results: Results, cell: Callable[[dict[str, Any]], str]) -> st
     return _table(["Model, batch", *map(TITLES.get, names)], rows)
 
 
+def _by_kernel(results: Results) -> list[str]:
+    rows = []
+    for case in results["cases"]:
+        profiles = [case["contenders"].get(name, {}).get("kernels") for name in PROFILED.values()]
+        if all(profiles):
+            columns = zip(*map(_sums_by_kind, profiles), strict=True)
+            cells = (" / ".join(f"{x:.0f}" for x in each) if any(each) else "" for each in columns)
+            rows.append([label(case), *cells])
+    title = "Microseconds in each kind of kernel, and the number of kernels: ours / the parser's."
+    return [title, _table(["Model, batch", *_KINDS, "Kernels"], rows)] if rows else []
+
+
+def _sums_by_kind(kernels: Sequence[tuple[str, float]]) -> list[float]:
+    sums = dict.fromkeys(_KINDS, 0.0)
+    for name, microseconds in kernels:
+        sums[next(kind for kind, mark in _KINDS.items() if mark in name)] += microseconds
+    return [*sums.values(), len(kernels)]
+
+
 def _failures(results: Results) -> list[str]:
     records = {
         f"{label(case)}, {TITLES[name]}": record
@@ -61,7 +84,10 @@ def _failures(results: Results) -> list[str]:
         for name, record in case["contenders"].items()
     }
     records |= {**results["overheads"], "start-up": results["start_up"]}
-    lines = [f"- {name}: {each['failed']}" for name, each in records.items() if "failed" in each]
+    problems = {
+        name: each.get("failed") or each.get("no_kernels") for name, each in records.items()
+    }
+    lines = [f"- {name}: {problem}" for name, problem in problems.items() if problem]
     return ["Failed:", "\n".join(lines)] if lines else []
 
 
