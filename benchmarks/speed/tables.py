@@ -84,9 +84,7 @@ def _failures(results: Results) -> list[str]:
         for name, record in case["contenders"].items()
     }
     records |= {**results["overheads"], "start-up": results["start_up"]}
-    problems = {
-        name: each.get("failed") or each.get("no_kernels") for name, each in records.items()
-    }
+    problems = {name: x.get("failed") or x.get("no_kernels") for name, x in records.items()}
     lines = [f"- {name}: {problem}" for name, problem in problems.items() if problem]
     return ["Failed:", "\n".join(lines)] if lines else []
 

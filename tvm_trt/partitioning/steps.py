@@ -11,7 +11,7 @@ from ..lowering.builder import check_representable
 from ..lowering.values import Producer
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Step:
     # The front end's own statement.
     source: Any

@@ -19,6 +19,7 @@ from .expressions import (
     operands_of,
     post_order,
     read_attrs,
+    read_field,
     read_type,
     source_name,
 )
@@ -39,7 +40,7 @@ class Origin(NamedTuple):
     path: tuple[int, ...] = ()
 
 
-@dataclass
+@dataclass(slots=True)
 class Statement:
     expr: Any
     # For an expression with scopes of its own: its rewritten form, and the variables they read.
@@ -83,7 +84,7 @@ class Reader:
 
     def _read_graph(self, root: Any) -> None:
         for expr, inputs in post_order(root, self._seen):
-            if isinstance(expr, relay.Call) and isinstance(op := expr.op, tvm.ir.Op):
+            if isinstance(expr, relay.Call) and isinstance(op := read_field(expr, "op"), tvm.ir.Op):
                 self._read_call(expr, op_name(op), inputs)
             elif isinstance(expr, relay.Var | relay.Constant | relay.GlobalVar | relay.Constructor):
                 self.meanings[expr] = self._read_leaf(expr)
@@ -94,7 +95,7 @@ class Reader:
 
     def _read_leaf(self, expr: Any) -> Any:
         if isinstance(expr, relay.Constant):
-            value = weight_value(as_array(expr.data), source_name(expr))
+            value = weight_value(as_array(read_field(expr, "data")), source_name(expr))
             # A frontend that freezes a weight also folds its uses, and leaves no trace of that.
             forbid_refit(value.weight, "it was frozen into the module: pass it in params")
         elif expr in self._given:
@@ -121,10 +122,10 @@ class Reader:
                 # A frontend that freezes a weight names it "node.weight", after its first user.
                 self._renamed.add(arg)
                 arg.weight.source = (arg.weight.source or "").removeprefix(f"{step.name}.") or None
-        kind = expr.checked_type
+        kind, attrs = read_field(expr, "_checked_type_"), read_attrs(read_field(expr, "attrs"))
         is_tuple = isinstance(kind, relay.TupleType)
         results = tuple(map(self._read_type, kind.fields if is_tuple else [kind]))
-        self._partitioner.lower(step, Call(op, step.name, args, read_attrs(expr.attrs), results))
+        self._partitioner.lower(step, Call(op, step.name, args, attrs, results))
         if step.reason:
             self._keep(step, derived_bounds(expr, args))
         else:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..dtypes import name_of
 from .primitives import Primitive
 
 # A fixed size, or the label of a dynamic one. Equal labels mean equal sizes.
@@ -36,7 +37,7 @@ class Weight:
     def key(self) -> str:
         """A hash of dtype and bytes. It ignores the shape, so reshaped weights are stored once."""
         if self.known_key is None:
-            digest = hashlib.sha256(self.data.dtype.name.encode())
+            digest = hashlib.sha256(name_of(self.data.dtype).encode())
             digest.update(self.raw())
             self.known_key = digest.hexdigest()[:32]
         return self.known_key
@@ -45,7 +46,7 @@ class Weight:
         return np.ascontiguousarray(self.data).reshape(-1).view(np.uint8).data
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Tensor:
     dtype: str
     shape: tuple[Dim, ...]
@@ -53,7 +54,7 @@ class Tensor:
     name: str = ""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Node:
     op: Primitive
     inputs: tuple[Tensor, ...]

@@ -13,14 +13,14 @@ from .pool import Pool
 from .primitives import MAX_RANK, PRIMITIVES
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _WeightRecord:
     key: str
     source: str | None
     transforms: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _TensorRecord:
     dtype: str
     shape: tuple[Dim, ...]
@@ -28,7 +28,7 @@ class _TensorRecord:
     weight: _WeightRecord | None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _NodeRecord:
     op: str
     attrs: Any
@@ -37,7 +37,7 @@ class _NodeRecord:
     sources: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _SubgraphRecord:
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
@@ -53,7 +53,7 @@ def subgraph_to_json(subgraph: Subgraph) -> str:
     ids = {tensor: index for index, tensor in enumerate(subgraph.tensors())}
 
     def refs(tensors: tuple[Tensor, ...]) -> tuple[int, ...]:
-        return tuple(ids[tensor] for tensor in tensors)
+        return tuple(map(ids.__getitem__, tensors))
 
     def weight(w: Weight | None) -> _WeightRecord | None:
         return _WeightRecord(w.key, w.source, w.transforms) if w else None
