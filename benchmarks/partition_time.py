@@ -1,6 +1,7 @@
 """Time the partition pass on graphs of growing size, in the installed TVM's IR."""
 
 import argparse
+import statistics
 import time
 
 import numpy as np
@@ -43,21 +44,26 @@ def module(count, cut_every):
     return builder.get()
 
 
+def timed(count, cut_every):
+    mod, start = module(count, cut_every), time.perf_counter()
+    partitioned = tvm_trt.partition_for_tensorrt(mod)
+    return time.perf_counter() - start, tvm_trt.partition_report(partitioned)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--ops", type=int, nargs="+", default=[2500, 5000, 10000, 20000, 40000])
-    counts = parser.parse_args().ops
+    parser.add_argument("--ops", type=int, nargs="+", default=[5000, 10000, 20000, 40000])
+    parser.add_argument("--rounds", type=int, default=5, help="in each, every size takes a turn")
+    arguments = parser.parse_args()
     tvm_trt.partition_for_tensorrt(module(8, 0))
-    print("   ops  partitions  seconds  µs per op")
+    print("   ops  partitions  median s  fastest  slowest  µs per op")
     for cut_every in (0, 100):
-        for count in counts:
-            mod = module(count, cut_every)
-            start = time.perf_counter()
-            partitioned = tvm_trt.partition_for_tensorrt(mod)
-            seconds = time.perf_counter() - start
-            report = tvm_trt.partition_report(partitioned)
-            ops, partitions = report.total_ops, len(report.partitions)
-            print(f"{ops:6} {partitions:11} {seconds:8.2f} {seconds / ops * 1e6:10.0f}", flush=True)
+        rounds = [[timed(n, cut_every) for n in arguments.ops] for _ in range(arguments.rounds)]
+        for runs in zip(*rounds, strict=True):
+            times, (report, *_) = zip(*runs, strict=True)
+            ops, median = report.total_ops, statistics.median(times)
+            spread = f"{median:9.2f} {min(times):8.2f} {max(times):8.2f}"
+            print(f"{ops:6} {len(report.partitions):11} {spread} {median / ops * 1e6:10.0f}")
 
 
 if __name__ == "__main__":
