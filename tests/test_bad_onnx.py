@@ -14,6 +14,7 @@ from tvm_trt import Options
 from tvm_trt.compiler import import_and_partition
 from tvm_trt.frontends import stored_bundle
 from tvm_trt.importers.onnx_checks import check_onnx
+from tvm_trt.importers.onnx_file import external_data_files
 from tvm_trt_runtime import limits
 from tvm_trt_runtime.errors import ModelError, TvmTrtError
 
@@ -147,6 +148,23 @@ def test_external_data_stays_inside_the_folder(tmp_path, monkeypatch, in_node):
             partition(save_external(path, location, in_node))
     WEIGHT.tofile(tmp_path / "model/w.bin")
     assert_has_weight(save_external(path, "w.bin", in_node))
+
+
+def test_a_git_lfs_pointer_is_named(tmp_path):
+    # It is longer than the weight, so its text could pass for the values.
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 48\n"
+    for name in ("w.bin", "model.onnx"):
+        path = save_external(tmp_path / "model.onnx", "w.bin")
+        (tmp_path / name).write_text(pointer)
+        with pytest.raises(ModelError, match=f"{name} is a Git LFS pointer"):
+            partition(path)
+
+
+@pytest.mark.parametrize("in_node", [False, True])
+def test_the_files_of_external_data_are_listed(tmp_path, in_node):
+    (tmp_path / "w.bin").touch()
+    for location, files in (("w.bin", [tmp_path / "w.bin"]), ("none.bin", []), ("w\0.bin", [])):
+        assert external_data_files(save_external(tmp_path / "m.onnx", location, in_node)) == files
 
 
 def test_a_model_in_the_hugging_face_cache_reaches_its_own_blobs_alone(tmp_path):

@@ -1,6 +1,7 @@
 """Reads ONNX files and their tensors."""
 
 import math
+import os
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from tvm_trt_runtime.errors import ModelError
+from tvm_trt_runtime.lfs import is_lfs_pointer, lfs_pointer_message
 from tvm_trt_runtime.limits import MAX_ONNX_FILE_BYTES
 
 from .onnx_checks import check_onnx
@@ -40,6 +42,8 @@ def _content(path: Path) -> bytes:
         raise ModelError(
             f"{path} is above the limit of 2 GiB for an ONNX file: save it with external data"
         )
+    if is_lfs_pointer(path):
+        raise ModelError(lfs_pointer_message(path))
     content = path.read_bytes()
     if content.startswith(_ZIP_MAGIC):
         raise ModelError(
@@ -47,6 +51,17 @@ def _content(path: Path) -> bytes:
             "pass torch.export.load(path) to tvm_trt.compile in Python"
         )
     return content
+
+
+def external_data_files(path: Path) -> list[Path]:
+    """The existing files in which the model at `path` keeps weights. None of them is read."""
+    locations = {
+        os.fsdecode(entry.value)
+        for tensor in stored_tensors(read_onnx(path))
+        for entry in tensor.external_data
+        if entry.key == "location"
+    }
+    return sorted(filter(os.path.isfile, (path.parent / each for each in locations)))
 
 
 def load_external_data(model: onnx.ModelProto, folder: Path | None) -> None:
@@ -75,6 +90,8 @@ def _external_array(tensor: onnx.TensorProto, folder: Path | None) -> np.ndarray
         raise ValueError(f"its data {entries['location']!r} lies outside the model's folder")
     if not path.is_file():
         raise ValueError(f"its data file {entries['location']!r} is missing")
+    if is_lfs_pointer(path):
+        raise ValueError(lfs_pointer_message(folder / entries["location"]))
     dtype, shape = np.dtype(helper.tensor_dtype_to_np_dtype(tensor.data_type)), tuple(tensor.dims)
     size, offset = math.prod(shape) * dtype.itemsize, int(entries.get("offset", 0))
     if int(entries.get("length", size)) != size or not 0 <= offset <= path.stat().st_size - size:
