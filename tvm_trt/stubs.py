@@ -13,6 +13,8 @@ DIM_NAMES = "tvm_trt.dim_names"
 SOURCE_OPS = "tvm_trt.source_ops"
 # Likewise, the names of the weights whose values the importer built into the program.
 READ_WEIGHTS = "tvm_trt.read_weights"
+# Likewise, the `WeightNames`.
+WEIGHT_NAMES = "tvm_trt.weight_names"
 # Likewise, for each dynamic size that has one, the range that the source holds for.
 SIZE_LIMITS = "tvm_trt.size_limits"
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import pages
+from .bridge.dlpack import host_array, is_torch_tensor
 from .errors import InputError, UnavailableError
 from .subgraph import Bundle, Manifest, Subgraph, Weight
 from .subgraph.bundle import WeightSpec
@@ -40,15 +41,25 @@ def checked(manifest: Manifest, weights: Weights) -> dict[str, np.ndarray]:
         weights = _read_safetensors(weights, manifest)
     if not isinstance(weights, Mapping):
         raise InputError("weights are a dict of arrays by name, or the path of a safetensors file")
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
+    given_as: dict[str, str] = {}
     for name, given in weights.items():
-        if (spec := manifest.weights.get(name)) is None:
+        source = manifest.weight_names.resolve(name)
+        if (spec := manifest.weights.get(source)) is None:
+            if name in manifest.weight_names.unused:
+                continue
             raise InputError(f"the compiled model has no weight {name!r}")
         array = _as_array(name, given, spec)
-        if spec.refusal is None:
-            arrays[name] = array
-        elif Weight(array).key != spec.key:
-            raise InputError(f"weight {name!r} cannot be changed: {spec.refusal}")
+        if spec.refusal is not None:
+            if Weight(array).key != spec.key:
+                raise InputError(f"weight {name!r} cannot be changed: {spec.refusal}")
+        elif source not in arrays:
+            arrays[source], given_as[source] = array, name
+        elif not _have_equal_bits(array, arrays[source]):
+            raise InputError(
+                f"{given_as[source]!r} and {name!r} are one tied weight in the compiled model, "
+                "and were given different values"
+            )
     return arrays
 
 
@@ -82,10 +93,16 @@ def _form(weight: Weight) -> tuple[object, ...]:
     return weight.source, weight.transforms, weight.data.shape, weight.data.dtype
 
 
+def _have_equal_bits(left: np.ndarray, right: np.ndarray) -> bool:
+    """As floats, a NaN would differ from itself."""
+    bits = f"u{left.itemsize}"
+    return np.array_equal(left.view(bits), right.view(bits))
+
+
 def _as_array(name: str, given: Any, spec: WeightSpec) -> np.ndarray:
     try:
-        is_foreign = hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray)
-        array = np.from_dlpack(given) if is_foreign else np.asarray(given)
+        # A state_dict is on the device of its model.
+        array = host_array(given.cpu().to_dense() if is_torch_tensor(given) else given)
     except (ValueError, TypeError, BufferError, RuntimeError) as error:
         raise InputError(f"weight {name!r} cannot be read as a host array: {error}") from None
     if (str(array.dtype), array.shape) != (spec.dtype, spec.shape):
@@ -101,17 +118,19 @@ def _read_safetensors(path: str | os.PathLike[str], manifest: Manifest) -> dict[
         import safetensors
     except ImportError as error:
         raise UnavailableError(f"{error}. Install it with: pip install safetensors") from None
+    known = manifest.weight_names
     try:
         with safetensors.safe_open(os.fspath(path), framework="numpy") as file:
             names = list(file.keys())
-            arrays = {name: file.get_tensor(name) for name in names if name in manifest.weights}
+            used = [name for name in names if known.resolve(name) in manifest.weights]
+            arrays = {name: file.get_tensor(name) for name in used}
     except (OSError, TypeError, AttributeError, safetensors.SafetensorError) as error:
         raise InputError(f"cannot read {path} as a safetensors file: {error}") from None
     # A checkpoint often holds more than inference uses.
-    if unused := [name for name in names if name not in arrays]:
+    if unknown := [name for name in names if name not in arrays and name not in known.unused]:
         if not arrays:
-            raise InputError(f"{path} has no weight of this model: {_some(unused)} unknown")
-        _log.warning("%s: %s no weight of the compiled model, and ignored.", path, _some(unused))
+            raise InputError(f"{path} has no weight of this model: {_some(unknown)} unknown")
+        _log.warning("%s: %s no weight of the compiled model, and ignored.", path, _some(unknown))
     return arrays
 
 

@@ -34,6 +34,23 @@ class WeightSpec:
 
 
 @dataclass(frozen=True)
+class WeightNames:
+    """What an importer knows of how a checkpoint names the weights."""
+
+    # The further names of tied weights, each with the name that the subgraphs use.
+    tied: dict[str, str] = field(default_factory=dict)
+    # Likewise for the outputs of ONNX Identity nodes, which need not be weights to the user.
+    aliases: dict[str, str] = field(default_factory=dict)
+    # In a checkpoint, and not in the compiled model.
+    unused: tuple[str, ...] = ()
+    # In the compiled model, and not in a checkpoint. A stripped library keeps them.
+    unsaved: tuple[str, ...] = ()
+
+    def resolve(self, name: str) -> str:
+        return self.tied.get(name, self.aliases.get(name, name))
+
+
+@dataclass(frozen=True)
 class Manifest:
     producer: str
     frontend: Literal["relax", "relay"]
@@ -47,12 +64,18 @@ class Manifest:
     weights: dict[str, WeightSpec] = field(default_factory=dict)
     # Whether the weights that can be replaced are left out of the pool.
     stripped: bool = False
+    weight_names: WeightNames = field(default_factory=WeightNames)
 
     def refittable(self) -> dict[str, WeightSpec]:
         return {name: spec for name, spec in self.weights.items() if spec.refusal is None}
 
+    def refittable_by_every_name(self) -> dict[str, WeightSpec]:
+        specs, tied = self.refittable(), self.weight_names.tied
+        return specs | {name: specs[first] for name, first in tied.items() if first in specs}
+
     def left_out(self) -> dict[str, WeightSpec]:
-        return self.refittable() if self.stripped else {}
+        specs = self.refittable() if self.stripped else {}
+        return {name: spec for name, spec in specs.items() if name not in self.weight_names.unsaved}
 
 
 @dataclass(frozen=True)

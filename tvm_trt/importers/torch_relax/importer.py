@@ -12,16 +12,18 @@ import tvm
 from tvm import relax
 from tvm.relax.frontend.torch.exported_program_translator import ExportedProgramImporter
 
+from tvm_trt_runtime import records
 from tvm_trt_runtime.errors import ModelError, TvmTrtError
 
 from ...options import Options
-from ...stubs import OUTPUT_NAMES, SIZE_LIMITS, SOURCE_OPS
+from ...stubs import OUTPUT_NAMES, SIZE_LIMITS, SOURCE_OPS, WEIGHT_NAMES
 from ..naming import name_calls
 from . import graph as fx
 from . import signature
 from .ranges import open_ranges
 from .site import Site, dtype_name, is_tensor, rank_of, shape_of
 from .symbols import Refused, Symbols, as_prim, expression_of
+from .weights import Weights
 
 # TVM's converters that follow PyTorch for every argument. Of its others, some ignore an
 # argument, promote otherwise, or replace a random op by a constant.
@@ -53,14 +55,11 @@ class Importer(ExportedProgramImporter):
         outputs = signature.named_outputs(program)
         nodes = fx.needed_nodes(program.graph, outputs.values())
         specs = {spec.arg.name: spec for spec in program.graph_signature.input_specs}
+        weights = Weights(program)
         for node in nodes:
             if node.op == "placeholder":
                 is_input = node.name in inputs
-                self.env[node] = (
-                    inputs[node.name]
-                    if is_input
-                    else signature.read_weight(program, specs[node.name])
-                )
+                self.env[node] = inputs[node.name] if is_input else weights.read(specs[node.name])
         params = list(inputs.values())
         is_pure = not self._has_assert_async(program.graph_module)
         ranges = list(open_ranges(self._original, self._symbols, params, options))
@@ -78,6 +77,7 @@ class Importer(ExportedProgramImporter):
             builder.emit_func_output(result)
         self._raise_failures()
         main = name_calls(builder.get()["main"], self._names)
+        main = main.with_attr(WEIGHT_NAMES, records.to_json(weights.names_in(main)))
         return tvm.IRModule({"main": main.with_attr(SOURCE_OPS, json.dumps(self._source_ops))})
 
     def _require(self, number: int, formula: Any) -> None:

@@ -1,17 +1,15 @@
-"""The inputs, outputs and weights of a program, under the user's names."""
+"""The inputs and outputs of a program, under the user's names."""
 
 import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
 import torch
-import tvm
-from torch.export.graph_signature import InputKind, OutputKind
+from torch.export.graph_signature import OutputKind
 from tvm import relax
 
 from tvm_trt_runtime.errors import ModelError
 
-from ...relax.interface import named_constant
 from .site import dtype_name
 from .symbols import Symbols, expression_of
 
@@ -54,18 +52,6 @@ def _dim_name(size: Any) -> str | None:
                 if source.name in names:
                     return str(names[source.name])
     return None
-
-
-def read_weight(program: Any, spec: Any) -> Any:
-    if spec.kind not in (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR):
-        raise ModelError(f"input {spec.arg.name!r} is a {spec.kind.name.lower()}, not a tensor")
-    is_saved = spec.target in program.state_dict
-    tensor = (program.state_dict if is_saved else program.constants)[spec.target]
-    if tensor.is_meta or isinstance(tensor, torch._subclasses.FakeTensor):
-        raise ModelError(f"the weight {spec.target!r} has no data")
-    # A copy: the caller's weights may change later, and a view need not be aligned.
-    copy = tensor.detach().to_dense().cpu().clone(memory_format=torch.contiguous_format)
-    return named_constant(tvm.runtime.from_dlpack(copy), spec.target)
 
 
 def refuse_state(program: Any) -> None:

@@ -1,0 +1,63 @@
+"""The weights of a program, under every name that its `state_dict` has for them."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import torch
+import tvm
+from torch.export.graph_signature import InputKind
+
+from tvm_trt_runtime.bridge.dlpack import resolved
+from tvm_trt_runtime.errors import ModelError
+from tvm_trt_runtime.subgraph.bundle import WeightNames
+
+from ...relax.interface import named_constant, weight_names
+
+
+class Weights:
+    """Tied weights become one constant, which has the first of their names."""
+
+    def __init__(self, program: Any) -> None:
+        self._saved = program.state_dict
+        self._tensors = {**program.state_dict, **program.constants}
+        firsts: dict[Hashable, str] = {}
+        self._sources = {
+            name: firsts.setdefault(_identity(tensor), name)
+            for name, tensor in self._tensors.items()
+        }
+        self._constants: dict[str, Any] = {}
+
+    def read(self, spec: Any) -> Any:
+        if spec.kind not in (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR):
+            raise ModelError(f"input {spec.arg.name!r} is a {spec.kind.name.lower()}, not a tensor")
+        source = self._sources[spec.target]
+        if source not in self._constants:
+            tensor = self._tensors[source]
+            if not _has_data(tensor):
+                raise ModelError(f"the weight {spec.target!r} has no data")
+            # A copy: the caller's weights may change later, and a view need not be aligned.
+            copy = resolved(tensor).to_dense().cpu().clone(memory_format=torch.contiguous_format)
+            self._constants[source] = named_constant(tvm.runtime.from_dlpack(copy), source)
+        return self._constants[source]
+
+    def names_in(self, function: Any) -> WeightNames:
+        used = weight_names(function)
+        sources = {name: source for name, source in self._sources.items() if source in used}
+        return WeightNames(
+            tied={name: source for name, source in sources.items() if name != source},
+            unused=tuple(name for name in self._saved if name not in sources),
+            unsaved=tuple(sorted(used.difference(self._saved))),
+        )
+
+
+def _has_data(tensor: Any) -> bool:
+    is_tensor = isinstance(tensor, torch.Tensor)
+    return is_tensor and not (tensor.is_meta or isinstance(tensor, torch._subclasses.FakeTensor))
+
+
+def _identity(tensor: Any) -> Hashable:
+    """Equal for the same view of the same memory. A program that was saved keeps only that."""
+    if not _has_data(tensor) or tensor.layout != torch.strided or not tensor.numel():
+        return id(tensor)
+    view = tensor.dtype, tensor.shape, tensor.stride(), tensor.is_neg()
+    return tensor.device, tensor.data_ptr(), view
