@@ -19,7 +19,8 @@ setup(
         "onnx>=1.16",
         "onnxruntime>=1.20",
         "safetensors>=0.4.3",
-        "cuda-bindings>=12.8",
+        # The others return freed memory as the edges of a graph, which the race guard reads.
+        "cuda-bindings>=12.9.7,!=13.0.*,!=13.1.*,!=13.2.*",
         # 1.7 refuses data-centre cards, which 1.6 runs on.
         "tensorrt-rtx-cu12>=1.6.1,<1.7",
     ],

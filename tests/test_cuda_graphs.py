@@ -20,6 +20,7 @@ from tests.support.weighted import (
 )
 from tvm_trt_runtime import bridge
 from tvm_trt_runtime.graphs.shelf import CALLS_TO_SETTLE, CAPACITY
+from tvm_trt_runtime.results import _result_class
 from tvm_trt_runtime.tensorrt import specializing
 
 TVM = bridge.connect()
@@ -50,6 +51,18 @@ def test_a_view_counts_as_a_reference_for_as_long_as_any_view_of_it_lives():
     assert count.value > 1
     del shared
     assert count.value == 1
+
+
+def test_a_result_is_a_tensor_of_tvms_that_counts_as_a_view():
+    owner = TVM.view(TVM.from_numpy(X, None), X.shape)
+    result = TVM.as_subclass(TVM.view(owner, X.shape), _result_class(TVM.tensor_class()))
+    result.completion = None
+    assert isinstance(result, TVM.tensor_class()) and type(TVM.view(result, (1,))) is type(owner)
+    for array in (result.numpy(), np.from_dlpack(result), TVM.copy_to(result, None).numpy()):
+        np.testing.assert_array_equal(array, X)
+    assert TVM.reference_count(owner).value > 1
+    del result
+    assert TVM.reference_count(owner).value == 1
 
 
 def test_a_model_says_why_it_has_no_graph(tmp_path, executor, monkeypatch):

@@ -16,8 +16,9 @@ from tests.support.checks import TOLERANCE, assert_close, assert_placement
 from tests.support.data import random
 from tests.support.machine import FRONTEND, target_for
 from tests.support.processes import run_python
-from tvm_trt_runtime.bridge.session import executor_class, substituting
+from tvm_trt_runtime.bridge.session import executor_class
 from tvm_trt_runtime.errors import ExecutionError, FormatError, InputError
+from tvm_trt_runtime.model import run_substituted
 
 PLAIN_TVM = """
 import sys
@@ -147,8 +148,8 @@ def test_a_call_that_fails_inside_leaves_the_model_usable(bounded_library, execu
 
     model, x = tvm_trt.load(bounded_library, executor), np.abs(random(3, 8))
     for _ in range(2):
-        with substituting([OutOfMemory()] * 2), pytest.raises(ExecutionError, match="no room"):
-            model.run({"x0": x})
+        with pytest.raises(ExecutionError, match="no room"):
+            run_substituted(model, {"x0": x}, [OutOfMemory()] * 2)
         expected = ir.two_engines().expected(x)
         assert_close(model.run({"x0": x})["output0"], expected, TOLERANCE[executor])
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tvm_trt_runtime import Model, cuda
-from tvm_trt_runtime.bridge.session import session_for, substituting
+from tvm_trt_runtime import Model, call_context, cuda
 from tvm_trt_runtime.buffers import Buffer
 from tvm_trt_runtime.graphs.shelf import CALLS_TO_SETTLE
+from tvm_trt_runtime.model import run_substituted
 
 _PERCENTILES = (50, 90, 95, 99, 100)
 _FEWEST_CALLS = 10
@@ -32,9 +32,7 @@ def time_model(
     """`model` has not run yet. Each of the three measurements takes about `seconds`."""
     wait: Callable[[], None] = (lambda: None) if gpu is None else cuda.device(gpu).wait
     timers = [_PartitionTimer(index, seconds / partitions, wait) for index in range(partitions)]
-    # No graph has been recorded yet, so this call reaches the executors.
-    with substituting(timers):
-        model.run(inputs)
+    run_substituted(model, inputs, timers)
     model.warmup(inputs)
     wait()
     times: list[float] = []
@@ -57,7 +55,9 @@ class _PartitionTimer:
         self.milliseconds: float | None = None
 
     def run(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], stream: int) -> None:
-        executor = session_for(0).executors[self._index]
+        session = call_context.current().session
+        assert session
+        executor = session.executors[self._index]
 
         def call() -> None:
             executor.run(inputs, outputs, stream)

@@ -1,6 +1,8 @@
 """The few CUDA driver calls that the runtime makes."""
 
 import functools
+import os
+import re
 import threading
 import weakref
 from collections.abc import Iterator
@@ -37,7 +39,9 @@ def driver() -> Any:
 def check(result: tuple[Any, ...]) -> Any:
     """The value of a driver call, which comes after its status."""
     if result[0]:
-        raise ExecutionError(f"CUDA failed with {result[0].name}")
+        is_forked = result[0] == driver().CUresult.CUDA_ERROR_NOT_INITIALIZED
+        hint = ". A forked child cannot use its parent's GPU: spawn it." if is_forked else ""
+        raise ExecutionError(f"CUDA failed with {result[0].name}{hint}")
     return result[-1]
 
 
@@ -99,12 +103,21 @@ class Device:
     def release_with(self, owner: object, release: Any, handle: Any) -> None:
         """Call `release(handle)` in this device's context once `owner` is gone."""
 
+        process = os.getpid()
+
         def run() -> None:
-            with self:
-                release(handle)
+            if os.getpid() == process:
+                with self:
+                    release(handle)
 
         # At exit the driver may be gone before us, and it frees everything anyway.
         weakref.finalize(owner, run).atexit = False
+
+
+def architecture_in(description: str) -> str | None:
+    """Engines name their GPU by `Device.description`."""
+    found = re.search(r"\((sm_\d+)\)$", description)
+    return found[1] if found else None
 
 
 _devices: dict[int, Device] = {}
@@ -149,6 +162,31 @@ class Stream:
         flags = 0 if follows_default else int(driver().CUstream_flags.CU_STREAM_NON_BLOCKING)
         self.handle = int(check(driver().cuStreamCreate(flags)))
         gpu.release_with(self, driver().cuStreamDestroy, self.handle)
+
+
+class Event:
+    """Needs the device to be current, for its methods too."""
+
+    def __init__(self, gpu: Device) -> None:
+        untimed = int(driver().CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        self._handle = check(driver().cuEventCreate(untimed))
+        gpu.release_with(self, driver().cuEventDestroy, self._handle)
+
+    def record(self, stream: int) -> None:
+        check(driver().cuEventRecord(self._handle, stream))
+
+    def precede(self, stream: int) -> None:
+        """What is queued on `stream` from now on waits for the latest record."""
+        check(driver().cuStreamWaitEvent(stream, self._handle, 0))
+
+
+def stream_identity(stream: int) -> tuple[int, int]:
+    return stream, threading.get_ident() if stream == PER_THREAD_STREAM else 0
+
+
+def zero(target: int, size: int, stream: int) -> None:
+    if size:
+        check(driver().cuMemsetD8Async(target, 0, size, stream))
 
 
 def copy(target: int, source: int, size: int, stream: int) -> None:

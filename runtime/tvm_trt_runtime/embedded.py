@@ -21,6 +21,8 @@ class EngineRecord:
     profile: dict[str, tuple[int, ...]]
     # Names the plan's compiled kernels in the cache.
     key: str
+    # Of the builder. See `tensorrt/revision.py`.
+    revision: int = 1
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 from . import cuda
-from .cuda import PER_THREAD_STREAM
 from .errors import ExecutionError
 
 _MAX_LANES = 64
@@ -51,7 +50,7 @@ class Lanes:
         self._for_host: list[Lane] = []
 
     def on(self, gpu: int, stream: int) -> Lane:
-        key = gpu, stream, threading.get_ident() if stream == PER_THREAD_STREAM else 0
+        key = gpu, *cuda.stream_identity(stream)
         if lane := self._by_stream.get(key):
             return lane
         with self._lock, cuda.device(gpu) as device:

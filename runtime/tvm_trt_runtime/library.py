@@ -71,6 +71,7 @@ class Library:
         try:
             start, stop = container_span(content)
             self.bundle = Bundle.read(memoryview(content)[start:])
+            self.header = content[start : start + HEADER_SIZE]
             check_seal(content)
             end, self.engines = _engines_after(content, start, len(self.bundle.subgraphs))
             self.without_engines = memoryview(content)[:end]

@@ -1,29 +1,25 @@
 """A loaded library, called with tensors by name."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from . import bridge, cuda
-from .bridge.dlpack import gpu_index
 from .bridge.session import Session
-from .buffers import match_shape
+from .buffers import Executor
 from .errors import (
     ExecutionError,
     FormatError,
-    InputError,
     OptionsError,
     TvmTrtError,
     UnavailableError,
     last_line,
 )
 from .graphs.shelf import CALLS_TO_SETTLE
+from .inputs import checked_inputs
 from .library import Library
 from .runner import Runner
 from .samples import seeded_sample
-from .streams import torch_stream
 from .subgraph import TensorSpec
 from .turns import Turns
 from .weights import Weights, checked
@@ -82,7 +78,14 @@ class Model:
                 "installed TVM is of the other generation"
             )
         session = Session(
-            library.bundle, executor, library.engines, weights, refittable, allow_build, cuda_graphs
+            library.bundle,
+            library.header,
+            executor,
+            library.engines,
+            weights,
+            refittable,
+            allow_build,
+            cuda_graphs,
         )
         if manifest.device == "cuda":
             _require_gpu(library)
@@ -97,11 +100,18 @@ class Model:
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Run the model. NumPy arrays give NumPy arrays; DLPack tensors on a GPU give the same."""
+        return self._run(inputs, None)
+
+    def _run(
+        self, inputs: Mapping[str, Any], substitutes: Sequence[Executor] | None
+    ) -> dict[str, Any]:
         runner, turns = self._opened(), self._turns
         if turns:
             turns.enter("run")
         try:
-            results = runner.repeat(inputs) or runner.run(*self._check(inputs))
+            results = None if substitutes else runner.repeat(inputs)
+            if results is None:
+                results = runner.run(checked_inputs(self._tvm, self._manifest, inputs), substitutes)
         except TvmTrtError:
             raise
         except Exception as error:
@@ -116,6 +126,8 @@ class Model:
 
         With no sample it makes one up, of the sizes that the model was compiled to be best at.
         """
+        if graphs := self._opened().graphs:
+            graphs.resume_recording()
         for sample in samples or [seeded_sample(self._manifest)]:
             for _ in range(CALLS_TO_SETTLE):
                 self.run(sample)
@@ -156,47 +168,12 @@ class Model:
             raise ExecutionError("the model is closed")
         return runner
 
-    def _check(self, inputs: Mapping[str, Any]) -> tuple[list[Any], int | None]:
-        """The inputs in the model's order, and the stream of their framework where it is known."""
-        names = [spec.name for spec in self.inputs]
-        if not isinstance(inputs, Mapping):
-            raise InputError(f"run takes a dict of tensors by name; {_listed(names)}")
-        if missing := [name for name in names if name not in inputs]:
-            raise InputError(f"input {missing[0]!r} is missing; {_listed(names)}")
-        if len(inputs) > len(names):
-            unknown = next(name for name in inputs if name not in names)
-            raise InputError(f"there is no input {unknown!r}; {_listed(names)}")
-        tensors, stream = [], None
-        sizes: dict[str, int] = {}
-        for spec in self.inputs:
-            tensor, own_stream = self._accept(spec.name, inputs[spec.name])
-            if spec.dtype not in (None, str(tensor.dtype)):
-                raise InputError(f"input {spec.name!r} is {tensor.dtype}, expected {spec.dtype}")
-            if spec.shape is not None:
-                match_shape(spec.name, spec.shape, tensor.shape, self._manifest.bounds, sizes)
-            tensors.append(tensor)
-            stream = stream or own_stream
-        return tensors, stream
 
-    def _accept(self, name: str, tensor: Any) -> tuple[Any, int | None]:
-        """A NumPy array, or TVM's view of a device tensor and the stream of its framework."""
-        try:
-            if isinstance(tensor, np.ndarray) or not hasattr(tensor, "__dlpack_device__"):
-                return np.asarray(tensor, order="C"), None
-            if (gpu := gpu_index(tensor)) is None:
-                return np.asarray(np.from_dlpack(tensor), order="C"), None
-            stream = torch_stream(tensor, gpu)
-            is_strided = stream is not None and not tensor.is_contiguous()
-            # PyTorch's copy is in time only if the call follows it on the same stream.
-            if is_strided and self._tvm.current_stream(gpu) in (0, stream):
-                tensor = tensor.contiguous()
-            return self._tvm.from_dlpack(tensor), stream
-        except (ValueError, TypeError, BufferError, RuntimeError) as error:
-            raise InputError(f"input {name!r} cannot be read as a tensor: {error}") from None
-
-
-def _listed(names: list[str]) -> str:
-    return f"the model's inputs are: {', '.join(map(repr, names))}"
+def run_substituted(
+    model: Model, inputs: Mapping[str, Any], executors: Sequence[Executor] | None
+) -> dict[str, Any]:
+    """Run the model's partitions on these executors, one for each."""
+    return model._run(inputs, executors)
 
 
 def _require_gpu(library: Library) -> None:

@@ -8,13 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from . import cuda, dtypes, records
+from . import call_context, cuda, dtypes, records
 from .bridge.dlpack import gpu_index
 from .bridge.session import Session
-from .buffers import gather_strided
-from .errors import ExecutionError, InputError
+from .buffers import Executor, gather_strided
+from .call_context import CallContext
+from .errors import ExecutionError
+from .forks import leave_to_this_process
+from .graphs import nesting
+from .graphs.capture import relaxed_capture_mode
+from .graphs.recording import Recorder, size_in_bytes
+from .inputs import Inputs
+from .interrupts import interruptible
+from .lanes import Lane
 from .library import Library
 from .replaying import GraphedCalls
+from .results import ordered
 from .streams import turn_at_pool
 
 # TVM's kernels assume this alignment.
@@ -49,7 +58,11 @@ class Runner:
         self._stays_on_stream = tvm.STAYS_ON_STREAM and left_to_tvm.isdisjoint(_READ_ON_THE_HOST)
         in_place = "TVM changes a tensor in place" if left_to_tvm & _IN_PLACE else None
         self._obstacle = in_place or session.obstacle_to_replay() or self._obstacle_in(library)
-        self.graphs = None if self._obstacle else GraphedCalls(tvm, module, manifest, session)
+        self._recorder = Recorder(tvm, module, manifest, session)
+        self.graphs = None
+        if session.lanes.uses_graphs and not self._obstacle:
+            self.graphs = GraphedCalls(tvm, self._recorder, manifest, session)
+        leave_to_this_process(self)
         self.free = weakref.finalize(self, _free, tvm, session, self._programs, self._gpus)
         # At exit the driver may be gone before us, and it frees everything anyway.
         self.free.atexit = False
@@ -63,67 +76,87 @@ class Runner:
         return obstacle
 
     def obstacle_to_graphs(self) -> str | None:
+        if self.session.executor == "tensorrt" and not self.session.lanes.uses_graphs:
+            return "CUDA graphs are turned off"
         return self.graphs.obstacle if self.graphs else self._obstacle
 
     def repeat(self, inputs: Mapping[str, Any]) -> list[Any] | None:
         """The results, if a graph was recorded for these very inputs. They are not yet checked."""
         return self.graphs.repeat(inputs) if self.graphs else None
 
-    def run(self, inputs: Sequence[Any], caller_stream: int | None) -> list[Any]:
-        """`inputs` are NumPy arrays and TVM's views of device tensors."""
-        gpus = {gpu_index(tensor) for tensor in inputs if not isinstance(tensor, np.ndarray)}
-        if len(gpus) > 1:
-            raise InputError(f"the inputs are on several GPUs: {gpus}")
-        caller_gpu = gpus.pop() if gpus else None
-        if caller_gpu is None and not self._on_gpu:
-            return self._run_with_copies(inputs, None, None)
-        gpu = cuda.current_device_index() if caller_gpu is None else caller_gpu
-        stream = self._tvm.current_stream(gpu) or caller_stream or 0
-        if cuda.device_count() == 1:
-            return self._run_in_stream(inputs, gpu, caller_gpu, stream)
+    def run(self, inputs: Inputs, substitutes: Sequence[Executor] | None = None) -> list[Any]:
+        """`substitutes` run the partitions in the place of the session's executors."""
+        context = CallContext(self.session, substitutes, call_context.current().pool_of)
+        if inputs.gpu is None and not self._on_gpu:
+            return self._run_with_copies(inputs, None, context)
+        gpu = cuda.current_device_index() if inputs.gpu is None else inputs.gpu
+        if inputs.gpu is None:
+            inputs = inputs._replace(stream=self._tvm.current_stream(gpu))
         # TVM makes a GPU current and leaves it so.
         with cuda.device(gpu):
-            return self._run_in_stream(inputs, gpu, caller_gpu, stream)
+            if cuda.is_being_captured(inputs.stream):
+                return self._add_to_capture(inputs, gpu)
+            results = self._run_in_stream(inputs, gpu, context)
+            if inputs.are_foreign:
+                cuda.synchronize(inputs.stream)
+        return results if inputs.gpu is None else ordered(self._tvm, results, gpu, inputs.stream)
 
-    def _run_in_stream(
-        self, inputs: Sequence[Any], gpu: int, caller_gpu: int | None, stream: int
-    ) -> list[Any]:
-        if self.graphs and (replayed := self.graphs.run(inputs, gpu, stream, caller_gpu is None)):
+    def _add_to_capture(self, inputs: Inputs, gpu: int) -> list[Any]:
+        """The caller may replay its graph at any time, so it shares no memory with other calls."""
+        obstacle = self._obstacle or (self.session.is_calibrating() and "it is being calibrated")
+        if not all(self._tvm.is_tensor(t) and self._tvm.is_compact(t) for t in inputs.tensors):
+            obstacle = "its inputs must be compact tensors on the GPU"
+        if not obstacle:
+            with relaxed_capture_mode():
+                nesting.release_ended()
+                lane = Lane(cuda.device(gpu), None, uses_graphs=True)
+                own, recording = self._recorder.staged(lane, inputs.tensors)
+            if recording.result.row_counts:
+                obstacle = "an output's shape depends on the data"
+        if obstacle:
+            raise ExecutionError(f"the model cannot be captured in a CUDA graph: {obstacle}")
+        address = self._tvm.address
+        for source, target in zip(inputs.tensors, own, strict=True):
+            cuda.copy(address(target), address(source), size_in_bytes(target), inputs.stream)
+        nesting.add_to_capture(recording.graph, inputs.stream, (self._recorder, own, recording))
+        return recording.result.outputs
+
+    def _run_in_stream(self, inputs: Inputs, gpu: int, context: CallContext) -> list[Any]:
+        tensors, stream = inputs.tensors, inputs.stream
+        graphs = None if context.substitutes else self.graphs
+        if graphs and (replayed := graphs.run(tensors, gpu, stream, inputs.gpu is None)):
             return replayed
         tvm_gpu = gpu if self._on_gpu or self._on_any_device else None
         if not stream:
-            return self._run_in_turn(inputs, tvm_gpu, caller_gpu, 0)
-        if tvm_gpu is not None and self._needs_no_copy(inputs, tvm_gpu):
+            return self._run_in_turn(inputs, tvm_gpu, 0, context)
+        if tvm_gpu is not None and self._needs_no_copy(tensors, tvm_gpu):
             with self._tvm.use_stream(gpu, stream):
-                return self._run_in_turn(inputs, tvm_gpu, caller_gpu, stream)
+                return self._run_in_turn(inputs, tvm_gpu, stream, context)
         # TVM copies on the default stream, so the whole call goes there, between two waits.
-        with cuda.device(gpu):
-            cuda.synchronize(stream)
+        cuda.synchronize(stream)
         with self._tvm.use_stream(gpu, 0):
-            results = self._run_in_turn(inputs, tvm_gpu, caller_gpu, 0)
+            results = self._run_in_turn(inputs, tvm_gpu, 0, context)
         cuda.device(gpu).wait()
         return results
 
     def _run_in_turn(
-        self, inputs: Sequence[Any], gpu: int | None, caller_gpu: int | None, stream: int
+        self, inputs: Inputs, gpu: int | None, stream: int, context: CallContext
     ) -> list[Any]:
         if gpu is None:
-            return self._run_with_copies(inputs, None, caller_gpu)
+            return self._run_with_copies(inputs, None, context)
         with turn_at_pool(gpu, stream):
-            return self._run_with_copies(inputs, gpu, caller_gpu)
+            return self._run_with_copies(inputs, gpu, context._replace(pool_of=gpu))
 
-    def _run_with_copies(
-        self, inputs: Sequence[Any], gpu: int | None, caller_gpu: int | None
-    ) -> list[Any]:
+    def _run_with_copies(self, inputs: Inputs, gpu: int | None, context: CallContext) -> list[Any]:
         """TVM's part runs on `gpu`. Only tensors that are not in their place are copied."""
         program = self._programs.get(gpu)
         if program is None:
             made = self._tvm.Program(self._module, self._manifest, gpu)
             program = self._programs.setdefault(gpu, made)
             self._gpus.update(() if gpu is None else [gpu])
-        with self.session:
-            results = program([self._place(tensor, gpu) for tensor in inputs])
-        return [self._deliver(result, caller_gpu) for result in results]
+        with call_context.entered(context), interruptible():
+            results = program([self._place(tensor, gpu) for tensor in inputs.tensors])
+        return [self._deliver(result, inputs.gpu) for result in results]
 
     def _needs_no_copy(self, inputs: Sequence[Any], gpu: int) -> bool:
         program = self._programs.get(gpu)
@@ -170,4 +203,5 @@ def _free(tvm: ModuleType, session: Session, programs: dict[Any, Any], gpus: set
             cuda.device(gpu).wait()
     session.close()
     programs.clear()
+    nesting.release_ended()
     tvm.empty_pool()

@@ -8,15 +8,16 @@ import pytest
 from tests.support import ir
 from tests.support.cases import Case
 from tests.support.data import random
-from tests.support.subgraphs import dense
+from tests.support.subgraphs import dense, run_dense
 from tvm_trt import Options
 from tvm_trt.compiler import import_and_partition
 from tvm_trt.frontends import stored_bundle
 from tvm_trt_runtime.errors import BuildError
 from tvm_trt_runtime.subgraph import Bounds, Node, Subgraph, Tensor
 from tvm_trt_runtime.subgraph import primitives as p
-from tvm_trt_runtime.tensorrt import api, profiles
+from tvm_trt_runtime.tensorrt import api, cache, profiles
 from tvm_trt_runtime.tensorrt.builder import build_plan
+from tvm_trt_runtime.tensorrt.executor import TensorRtExecutor
 from tvm_trt_runtime.tensorrt.plans import obtain_plan
 from tvm_trt_runtime.tensorrt.profiles import Range
 
@@ -120,3 +121,20 @@ def test_sizes_that_the_widest_profile_breaks_get_a_narrower_one(builds):
     sizes = {"past": 5, "new": 3, "all": 8}
     plan = obtain_plan(subgraph, profiles.candidates(subgraph, sizes, None), "gpu")
     assert plan.profile == {label: Range(n, n, 2 * n) for label, n in sizes.items()}
+
+
+def test_turing_gets_a_plan_of_its_own():
+    plans = [obtain_plan(dense(), [PROFILE], f"GPU (sm_{number})") for number in (75, 86)]
+    inspect = [build_plan(dense(), PROFILE, architecture=each) for each in ("sm_75", None)]
+    assert [len(plan.data) for plan in plans] == list(map(len, inspect))
+    assert len(plans[0].data) != len(plans[1].data)
+
+
+@pytest.mark.gpu
+def test_kernels_that_tensorrt_rejects_are_replaced(tmp_path, monkeypatch):
+    monkeypatch.setenv("TVM_TRT_CACHE_DIR", str(tmp_path))
+    run_dense(TensorRtExecutor(dense()), random(2, 4))
+    (name,) = (entry.name for entry in cache.entries() if entry.name.endswith(".kernels"))
+    cache.write_entry(name, rejected := bytes(2 * len(cache.read_entry(name))))
+    run_dense(TensorRtExecutor(dense()), random(2, 4))
+    assert any(replaced := cache.read_entry(name)) and len(replaced) < len(rejected)

@@ -6,6 +6,17 @@ def visit(shelf, key, size=0):
         shelf.put(key, f"graph {key}", size)
 
 
+def test_after_an_invalidated_capture_the_pause_doubles_until_one_succeeds():
+    shelf, tries = Shelf(0, lambda: None), []
+    for call in range(1, 41):
+        if shelf.is_due("key", 1):
+            tries.append(call)
+            shelf.postpone()
+    assert tries == [1, 2, 4, 8, 16, 32]
+    shelf.resume()
+    assert shelf.is_due("key", 1)
+
+
 def test_only_what_recurs_is_kept():
     shelf = Shelf(0, lambda: None)
     for key in (1, 2, 3, 2):

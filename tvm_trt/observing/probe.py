@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from tvm_trt_runtime import Model, progress
-from tvm_trt_runtime.bridge.session import substituting
 from tvm_trt_runtime.buffers import Executor
 from tvm_trt_runtime.errors import ExecutionError, InputError
 from tvm_trt_runtime.library import Library
+from tvm_trt_runtime.model import run_substituted
 from tvm_trt_runtime.subgraph import Bundle, Node, Subgraph
 from tvm_trt_runtime.subgraph.dataflow import Dataflow
 
@@ -53,8 +53,7 @@ class Probe:
         return read_samples(samples, self.bundle.manifest, self._retyped)
 
     def run(self, inputs: Arrays, executors: Sequence[Executor] | None = None) -> Arrays:
-        with substituting(executors):
-            return self._model.run(inputs)
+        return run_substituted(self._model, inputs, executors)
 
     def observe(self, samples: Sequence[Arrays], draw_rows: bool = False) -> Statistics:
         statistics = Statistics(draw_rows)

@@ -12,6 +12,8 @@ from ..errors import InputError
 CUDA = 2
 # Plain and page-locked host memory.
 _HOST = (1, 3)
+# Values of the protocol's `stream`: CUDA's default stream, and a consumer that will not wait.
+LEGACY_STREAM, NO_ORDERING = 1, -1
 
 
 def gpu_index(tensor: Any) -> int | None:

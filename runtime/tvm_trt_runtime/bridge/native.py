@@ -19,7 +19,7 @@ from .. import dtypes
 from .dlpack import CUDA
 
 VIEW_FUNCTION = "runtime.TVMTensorCreateView"
-_POOLED_ALLOCATOR = 2
+NAIVE_ALLOCATOR, _POOLED_ALLOCATOR = 1, 2
 
 _function = functools.cache(tvm_ffi.get_global_func)
 
@@ -47,12 +47,12 @@ def device(gpu: int | None) -> Any:
     return tvm_ffi.device("cpu") if gpu is None else tvm_ffi.device(CUDA, gpu)
 
 
-def virtual_machine(module: Any, gpu: int | None) -> Any:
+def virtual_machine(module: Any, gpu: int | None, allocator: int = _POOLED_ALLOCATOR) -> Any:
     """It serves one thread."""
     machine, settings = module["vm_load_executable"](), []
     # The last device computes sizes, and is the host.
     for each in map(device, dict.fromkeys([gpu, None])):
-        settings += [each.dlpack_device_type(), each.index, _POOLED_ALLOCATOR]
+        settings += [each.dlpack_device_type(), each.index, allocator]
     machine["vm_initialization"](*settings)
     return machine
 

@@ -4,6 +4,7 @@
 """
 
 import ctypes
+import functools
 import math
 import sys
 import threading
@@ -13,32 +14,36 @@ from typing import Any
 
 import tvm_ffi
 
-from .. import errors
+from .. import call_context, errors
 from ..buffers import Buffer
-from ..graphs.replays import Traced
+from ..graphs.recording import Traced
 from ..subgraph import Manifest
-from . import EMPTY_POOL_FUNCTION, MOVE_FUNCTION, RUN_FUNCTION, trim
+from . import EMPTY_POOL_FUNCTION, MOVE_FUNCTION, RUN_FUNCTION
 from .capturing import modules_in, obstacle
 from .dlpack import gpu_index
-from .native import copy_to, device, empty, load_runtime, virtual_machine
+from .native import NAIVE_ALLOCATOR, copy_to, device, empty, load_runtime, virtual_machine
 from .native import from_numpy as from_numpy
 from .native import to_numpy as to_numpy
 from .native import view as view
-from .session import session_for
+from .session import run_partition
 
 # Whether a call that gets device tensors does all of its work on TVM's current stream.
 STAYS_ON_STREAM = True
 
+_class_lock = threading.Lock()
+
 _ERRORS: list[type] = [errors.TvmTrtError, *errors.TvmTrtError.__subclasses__()]
 for _error in _ERRORS:
     tvm_ffi.register_error(f"tvm_trt.{_error.__name__}", _error)
+# Or it would come back from a callback as a RuntimeError, which callers may catch.
+tvm_ffi.register_error("KeyboardInterrupt", KeyboardInterrupt)
 
 
 @tvm_ffi.register_global_func(RUN_FUNCTION, override=True)
 def _run(container: ctypes.c_void_p, partition: int, *arguments: Any) -> None:
     buffers = [_buffer(argument) for argument in arguments]
     stream = 0 if buffers[-1].gpu is None else tvm_ffi.get_raw_stream(arguments[-1].device)
-    session_for(container.value or 0).run(partition, buffers, stream)
+    run_partition(container.value or 0, partition, buffers, stream)
 
 
 @tvm_ffi.register_global_func(MOVE_FUNCTION, override=True)
@@ -76,6 +81,27 @@ def from_dlpack(tensor: Any) -> Any:
     import tvm  # noqa: F401  (the caller gets results of its class `Tensor`)
 
     return tvm_ffi.from_dlpack(tensor)
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, tvm_ffi.Tensor)
+
+
+@functools.cache
+def tensor_class() -> Any:
+    import tvm
+
+    return tvm.runtime.Tensor
+
+
+def as_subclass(tensor: Any, subclass: type) -> Any:
+    """A view. `tvm_ffi` makes tensors of one class alone, and they cannot change it later."""
+    with _class_lock:
+        tvm_ffi.core._set_class_tensor(subclass)
+        try:
+            return tvm_ffi.from_dlpack(tensor)
+        finally:
+            tvm_ffi.core._set_class_tensor(tensor_class())
 
 
 def use_stream(gpu: int, stream: int) -> Any:
@@ -142,20 +168,20 @@ class Tracer:
         storages: list[tuple[Any, int]] = []
 
         def keep_storage(_: Any, name: str, is_before: bool, result: Any, *operands: Any) -> None:
-            # Once released, it would go back to TVM's pool, and from there to another call.
             if name == "vm.builtin.alloc_storage" and not is_before:
                 storages.append((result, math.prod(operands[1])))
 
         self._storages = storages
-        self._machine = virtual_machine(module, gpu)
+        # What a graph uses must not go back to TVM's pool, and from there to another call.
+        self._machine = virtual_machine(module, gpu, NAIVE_ALLOCATOR)
         self._machine["set_instrument"](keep_storage)
 
     def tensors_like(self, inputs: Sequence[Any]) -> list[Any]:
         return [empty(tuple(each.shape), str(each.dtype), self._gpu) for each in inputs]
 
     def __call__(self, inputs: Sequence[Any]) -> Traced:
-        with trim.deferred() as counts:
-            outputs = _flatten(self._machine["main"](*inputs))
+        outputs = _flatten(self._machine["main"](*inputs))
+        counts = call_context.current().row_counts or {}
         storages, self._storages[:] = self._storages[:], []
         if not all(isinstance(t, tvm_ffi.Tensor) and gpu_index(t) == self._gpu for t in outputs):
             raise errors.ExecutionError("an output is not a tensor on the GPU")

@@ -20,11 +20,11 @@ from tvm.runtime.vm import VirtualMachine
 from .. import dtypes
 from ..buffers import Buffer
 from ..errors import InputError
-from ..graphs.replays import Traced
+from ..graphs.recording import Traced
 from ..subgraph import Manifest
 from . import EMPTY_POOL_FUNCTION, RUN_FUNCTION
 from .dlpack import CUDA
-from .session import session_for
+from .session import run_partition
 
 # Relay's executors copy inputs, outputs and sizes on the default stream, whichever is current.
 STAYS_ON_STREAM = False
@@ -44,8 +44,8 @@ def _run(container: ctypes.c_void_p, partition: int, values: ctypes.c_void_p, co
     try:
         tensors = (TVMArrayHandle * count).from_address(values.value or 0)
         buffers = [_buffer(tensor.contents) for tensor in tensors]
-        session_for(container.value or 0).run(partition, buffers, current_stream(buffers[-1].gpu))
-    except Exception as error:
+        run_partition(container.value or 0, partition, buffers, current_stream(buffers[-1].gpu))
+    except BaseException as error:
         # An exception would reach the caller of the stub with no text.
         _thread.error = error
         _LIB.TVMAPISetLastError(f"{type(error).__name__}: {error}".encode())
@@ -104,6 +104,19 @@ def from_dlpack(tensor: Any) -> Any:
     if _cuda_stream is None:
         raise InputError("this TVM is built without CUDA, so inputs must be on the host")
     return tvm.nd.from_dlpack(tensor)
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, tvm.nd.NDArray)
+
+
+def tensor_class() -> Any:
+    return tvm.nd.NDArray
+
+
+def as_subclass(tensor: Any, subclass: type) -> Any:
+    tensor.__class__ = subclass
+    return tensor
 
 
 def to_numpy(result: Any) -> np.ndarray:

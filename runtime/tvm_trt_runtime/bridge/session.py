@@ -6,15 +6,15 @@ import itertools
 import logging
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from .. import pages, tvm_variables
-from ..buffers import Buffer, Executor, memory_at
+from .. import call_context, pages, tvm_variables
+from ..buffers import Buffer, memory_at
 from ..embedded import EmbeddedEngine
 from ..errors import ExecutionError, FormatError, OptionsError
+from ..forks import leave_to_this_process
 from ..lanes import Lanes
 from ..library import engines_in
 from ..subgraph import Bundle, Manifest, Subgraph
@@ -31,16 +31,14 @@ _PLAIN_VARIABLES = ("TVM_TRT_EXECUTOR", *tvm_variables.SHAPING)
 _LINKED_BY_TVM = "exported.so (deleted)"
 
 _log = logging.getLogger("tvm_trt")
-_thread = threading.local()
 _plain_lock = threading.Lock()
 
 
 class Session:
-    """Within `with session:`, the stubs that this thread reaches run on this session."""
-
     def __init__(
         self,
         bundle: Bundle,
+        header: bytes,
         executor: str | None,
         engines: Sequence[EmbeddedEngine] = (),
         weights: Weights | None = None,
@@ -49,6 +47,7 @@ class Session:
         cuda_graphs: bool | None = None,
     ) -> None:
         self.executor = executor or os.environ.get("TVM_TRT_EXECUTOR") or EXECUTORS[0]
+        self.header = header
         self._make = executor_class(self.executor)
         self.lanes = Lanes(
             switch("TVM_TRT_CUDA_GRAPHS", True) if cuda_graphs is None else cuda_graphs
@@ -56,6 +55,7 @@ class Session:
         given = self._subgraphs = completed(bundle, weights)
         if refittable:
             self._subgraphs = tuple(named_for_refit(each, bundle.manifest) for each in given)
+        leave_to_this_process(self)
         self._counts = [(len(each.inputs), len(each.outputs)) for each in given]
         conversion = tvm_variables.conversion_for(bundle.manifest, refittable)
         makers = [self._make] * len(given)
@@ -74,7 +74,7 @@ class Session:
     def run(self, partition: int, buffers: Sequence[Buffer], stream: int) -> None:
         if not 0 <= partition < len(self._counts):
             raise FormatError(f"the library calls partition {partition}, which it does not hold")
-        executors = getattr(_thread, "substitutes", None) or self.executors
+        executors = call_context.current().substitutes or self.executors
         if not executors:
             raise ExecutionError("the model is closed")
         inputs, outputs = self._counts[partition]
@@ -84,8 +84,6 @@ class Session:
         """Why every call has to reach the executors, if that is so for good."""
         if self.executor != "tensorrt":
             return f"the {self.executor} executor runs on the CPU"
-        if not self.lanes.uses_graphs:
-            return "CUDA graphs are turned off"
         return None
 
     def is_calibrating(self) -> bool:
@@ -114,12 +112,6 @@ class Session:
         self.lanes.clear()
         self.executors, self._subgraphs = [], ()
 
-    def __enter__(self) -> None:
-        _thread.session = self
-
-    def __exit__(self, *exception: object) -> None:
-        _thread.session = None
-
 
 def _tensorrt(
     manifest: Manifest,
@@ -144,32 +136,24 @@ def _tensorrt(
     )
 
 
-@contextmanager
-def substituting(executors: Sequence[Executor] | None) -> Iterator[None]:
-    """Run the partitions that this thread reaches on these executors, one for each."""
-    _thread.substitutes = executors
-    try:
-        yield
-    finally:
-        _thread.substitutes = None
-
-
-def session_for(container: int) -> Session:
-    """The session of the model that is running, or else one for the container at this address."""
-    session: Session | None = getattr(_thread, "session", None)
-    if session is not None:
-        return session
-    header = ctypes.string_at(container, HEADER_SIZE)
+def run_partition(container: int, partition: int, buffers: Sequence[Buffer], stream: int) -> None:
+    """Serve a stub of the library whose container is at this address."""
+    header, session = ctypes.string_at(container, HEADER_SIZE), call_context.current().session
+    if session and session.header == header:
+        return session.run(partition, buffers, stream)
     # Threads that come at once must share one session, and so its engines.
     with _plain_lock:
-        return _plain_session(container, header, *map(os.environ.get, _PLAIN_VARIABLES))
+        session = _plain_session(container, header, *map(os.environ.get, _PLAIN_VARIABLES))
+    # This may be inside the call of a model of another library.
+    with call_context.entered(call_context.CallContext()):
+        session.run(partition, buffers, stream)
 
 
 @functools.lru_cache(_MAX_PLAIN_SESSIONS)
 def _plain_session(address: int, header: bytes, *variables: str | None) -> Session:
     # The header's checksum is in the key because an unloaded library's address is used again.
     bundle = Bundle.read(memory_at(address, read_header(header).total_size))
-    return Session(bundle, None, loaded_engines(address, header, len(bundle.subgraphs)))
+    return Session(bundle, header, None, loaded_engines(address, header, len(bundle.subgraphs)))
 
 
 def loaded_engines(address: int, header: bytes, partitions: int) -> Sequence[EmbeddedEngine]:

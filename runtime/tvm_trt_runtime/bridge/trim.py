@@ -4,30 +4,15 @@ It is the last act of such a library's `main`, so under a CUDA graph it can foll
 """
 
 import ctypes
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import tvm_ffi
 
-from .. import cuda
+from .. import call_context, cuda
 from .dlpack import gpu_index
 from .native import view
 
 TRIM_FUNCTION = "tvm_trt.trim.v1"
-
-_thread = threading.local()
-
-
-@contextmanager
-def deferred() -> Iterator[dict[int, Any]]:
-    """This thread's outputs stay padded. Gives the tensor with each one's count, by its address."""
-    _thread.counts = {}
-    try:
-        yield _thread.counts
-    finally:
-        del _thread.counts
 
 
 def _read_count(count: Any, stream: int) -> int:
@@ -42,8 +27,8 @@ def _read_count(count: Any, stream: int) -> int:
 
 @tvm_ffi.register_global_func(TRIM_FUNCTION, override=True)
 def _trim(padded: Any, count: Any) -> Any:
-    if hasattr(_thread, "counts"):
-        _thread.counts[padded.data_ptr()] = count
+    if (counts := call_context.current().row_counts) is not None:
+        counts[padded.data_ptr()] = count
         return padded
     stream = 0 if gpu_index(count) is None else tvm_ffi.get_raw_stream(count.device)
     return view(padded, (_read_count(count, stream), *padded.shape[1:]))

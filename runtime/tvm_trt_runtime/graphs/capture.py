@@ -1,9 +1,15 @@
 """Captures the work that a function queues, as a graph that can be launched again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from .. import cuda
+from ..errors import ExecutionError
+
+
+class CaptureInvalidated(ExecutionError):
+    """Most likely another thread waited for the device, so a later try may succeed."""
 
 
 class Graph:
@@ -16,23 +22,11 @@ class Graph:
     def __init__(self, gpu: cuda.Device, work: Callable[[int], object], in_order: bool) -> None:
         api = cuda.driver()
         with gpu.capturing:
-            stream = gpu.capture_stream()
-            # The relaxed mode lets this thread allocate, and leaves other threads alone.
-            mode = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-            cuda.check(api.cuStreamBeginCapture(stream, mode))
-            try:
-                work(stream)
-            except BaseException:
-                if not (ended := api.cuStreamEndCapture(stream))[0]:
-                    api.cuGraphDestroy(ended[1])
-                raise
-            graph = cuda.check(api.cuStreamEndCapture(stream))
-        try:
-            if in_order:
-                _forbid_overlap(graph)
-            self._handle = cuda.check(api.cuGraphInstantiate(graph, 0))
-        finally:
-            api.cuGraphDestroy(graph)
+            self.template = _captured(gpu.capture_stream(), work)
+        gpu.release_with(self, api.cuGraphDestroy, self.template)
+        if in_order:
+            _forbid_overlap(self.template)
+        self._handle = cuda.check(api.cuGraphInstantiate(self.template, 0))
         self._launch = api.cuGraphLaunch
         gpu.release_with(self, api.cuGraphExecDestroy, self._handle)
 
@@ -40,10 +34,42 @@ class Graph:
         cuda.check(self._launch(self._handle, stream))
 
 
+def _captured(stream: int, work: Callable[[int], object]) -> Any:
+    api = cuda.driver()
+    # The relaxed mode lets this thread allocate, and leaves other threads alone.
+    mode = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    cuda.check(api.cuStreamBeginCapture(stream, mode))
+    failure = None
+    try:
+        work(stream)
+    except BaseException as error:
+        failure = error
+    status, graph = api.cuStreamEndCapture(stream)
+    is_invalidated = status == api.CUresult.CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
+    if is_invalidated and isinstance(failure, Exception | None):
+        raise CaptureInvalidated("another thread waited for the GPU during the capture")
+    if failure:
+        if not status:
+            api.cuGraphDestroy(graph)
+        raise failure
+    return cuda.check((status, graph))
+
+
+@contextmanager
+def relaxed_capture_mode() -> Iterator[None]:
+    """Let this thread allocate and wait for other streams, though its caller is capturing."""
+    exchange = cuda.driver().cuThreadExchangeStreamCaptureMode
+    outer = cuda.check(exchange(cuda.driver().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
+    try:
+        yield
+    finally:
+        exchange(outer)
+
+
 def _forbid_overlap(graph: Any) -> None:
     """Make a full dependency of each programmatic one."""
     get_edges, remove, add = map(
-        _with_edge_data, ("cuGraphGetEdges", "cuGraphRemoveDependencies", "cuGraphAddDependencies")
+        with_edge_data, ("cuGraphGetEdges", "cuGraphRemoveDependencies", "cuGraphAddDependencies")
     )
     if not (count := cuda.check(get_edges(graph))):
         return
@@ -54,6 +80,6 @@ def _forbid_overlap(graph: Any) -> None:
             cuda.check(add(graph, [source], [target], [cuda.driver().CUgraphEdgeData()], 1))
 
 
-def _with_edge_data(name: str) -> Any:
+def with_edge_data(name: str, suffix: str = "_v2") -> Any:
     # CUDA 13 dropped the suffix.
-    return getattr(cuda.driver(), f"{name}_v2", None) or getattr(cuda.driver(), name)
+    return getattr(cuda.driver(), name + suffix, None) or getattr(cuda.driver(), name)

@@ -1,33 +1,17 @@
 """The two kinds of graph of a whole call. Each needs its lane's lock, and its device current."""
 
 import ctypes
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .. import dtypes
-from ..lanes import Lane
-from .recording import Recording
+from .recording import Recording, size_in_bytes
 
 # Sets of outputs that a staged graph keeps, to use again once the caller has dropped them.
 _MAX_SPARES = 4
-
-
-class Traced(NamedTuple):
-    """What a bridge knows of one run of a program."""
-
-    outputs: list[Any]
-    # For an output of which only the first rows count, the int64 tensor that says how many.
-    row_counts: dict[int, Any]
-    # The owners of the memory that the run used, and its size.
-    memory: list[Any]
-    size: int
-
-
-Record = Callable[[Sequence[Any]], Recording[Traced]]
 
 
 class _Loan:
@@ -52,7 +36,7 @@ class _Loan:
 
 
 class _Replay:
-    def __init__(self, tvm: ModuleType, recording: Recording[Traced]) -> None:
+    def __init__(self, tvm: ModuleType, recording: Recording) -> None:
         self.size = recording.result.size
         self._tvm = tvm
         self._recording = recording
@@ -73,8 +57,8 @@ class _Replay:
 class Direct(_Replay):
     """Copies nothing: it reads inputs at the addresses of its recording, and lends its outputs."""
 
-    def __init__(self, tvm: ModuleType, record: Record, inputs: Sequence[Any]) -> None:
-        super().__init__(tvm, record(inputs))
+    def __init__(self, tvm: ModuleType, recording: Recording) -> None:
+        super().__init__(tvm, recording)
         self._outputs = _Loan(tvm, self._recording.result.outputs)
         self.is_free = self._outputs.is_free
 
@@ -86,19 +70,16 @@ class Direct(_Replay):
 class Staged(_Replay):
     """Serves inputs at any address, by copying them in and its outputs out."""
 
-    def __init__(
-        self, tvm: ModuleType, record: Record, lane: Lane, inputs: Sequence[Any], own: Sequence[Any]
-    ) -> None:
-        """`own` are device tensors like `inputs`, for it to keep."""
-        self._tvm, self._own = tvm, own
-        self._inputs = [(tvm.address(each), _size(each)) for each in own]
-        self._copy_in(inputs, lane)
-        super().__init__(tvm, record(own))
+    def __init__(self, tvm: ModuleType, own: Sequence[Any], recording: Recording) -> None:
+        """`own` are the device tensors that the graph reads."""
+        super().__init__(tvm, recording)
+        self._own = own
+        self._inputs = [(tvm.address(each), size_in_bytes(each)) for each in own]
         self._outputs = [
-            (tvm.address(each), _size(each), tuple(each.shape), str(each.dtype))
+            (tvm.address(each), size_in_bytes(each), tuple(each.shape), str(each.dtype))
             for each in self._recording.result.outputs
         ]
-        self.size += sum(map(_size, [*own, *self._recording.result.outputs * _MAX_SPARES]))
+        self.size += sum(map(size_in_bytes, [*own, *self._recording.result.outputs * _MAX_SPARES]))
         self._spares: list[_Loan] = []
 
     def run_on_host(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -115,13 +96,14 @@ class Staged(_Replay):
 
     def run_on_device(self, inputs: Sequence[Any]) -> list[Any]:
         lane, results = self._lane, self._free_outputs()
-        self._copy_in(inputs, lane)
+        self._copy_in(inputs)
         self._recording.graph.launch(lane.stream)
         for target, (address, size, *_) in zip(results.addresses, self._outputs, strict=True):
             lane.copy(target, address, size)
         return results.lend(self._rows())
 
-    def _copy_in(self, inputs: Sequence[Any], lane: Lane) -> None:
+    def _copy_in(self, inputs: Sequence[Any]) -> None:
+        lane = self._lane
         for tensor, (address, size) in zip(inputs, self._inputs, strict=True):
             if isinstance(tensor, np.ndarray):
                 with lane.host as host:
@@ -137,7 +119,3 @@ class Staged(_Replay):
         tensors = [self._tvm.empty(shape, dtype, gpu) for *_, shape, dtype in self._outputs]
         self._spares = [*self._spares[1 - _MAX_SPARES :], _Loan(self._tvm, tensors)]
         return self._spares[-1]
-
-
-def _size(tensor: Any) -> int:
-    return math.prod(tensor.shape) * dtypes.to_numpy(str(tensor.dtype)).itemsize

@@ -54,6 +54,8 @@ class Shelf(Generic[Item]):
         self._entries: dict[Hashable, _Entry[Item]] = {}
         self._misses = Sightings()
         self._clock = 0
+        self._pause = 0
+        self._resume_at = 0
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -68,12 +70,23 @@ class Shelf(Generic[Item]):
     def is_due(self, key: Hashable, sightings: int) -> bool:
         """Count a miss. If it is one of enough and there is room, the caller is to `put`."""
         self._clock += 1
-        if is_due := self._misses.add(key) >= sightings and self.make_room():
+        is_frequent = self._misses.add(key) >= sightings and self._clock >= self._resume_at
+        if is_due := is_frequent and self.make_room():
             self._misses.forget(key)
         return is_due
 
+    def postpone(self) -> None:
+        """After a capture that was invalidated. Each try fails a call of the thread that did it,
+        so the pause doubles until one succeeds."""
+        self._pause = 2 * self._pause or 1
+        self._resume_at = self._clock + self._pause
+
+    def resume(self) -> None:
+        self._pause = self._resume_at = 0
+
     def put(self, key: Hashable, item: Item, size: int = 0) -> None:
         self._entries[key] = _Entry(item, size, self._clock)
+        self.resume()
 
     def make_room(self) -> bool:
         entries = self._entries

@@ -8,6 +8,7 @@ import numpy as np
 from .. import cuda, dtypes
 from ..buffers import Buffer, match_shape
 from ..errors import BuildError, ExecutionError, UnavailableError
+from ..forks import leave_to_this_process
 from ..subgraph import Subgraph
 
 try:
@@ -52,6 +53,7 @@ class ReferenceExecutor:
             )
         except Exception as error:  # onnxruntime's errors share no base class.
             raise BuildError(f"the reference executor cannot take a partition: {error}") from None
+        leave_to_this_process(session)
         return session, (writer.external, values)
 
     def evaluate(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:

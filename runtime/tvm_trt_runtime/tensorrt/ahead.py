@@ -13,6 +13,7 @@ from ..subgraph import Manifest, Subgraph
 from ..weights import named_for_refit
 from . import api, profiles
 from .plans import obtain_plan
+from .revision import REVISION
 from .supply import fingerprint
 
 _log = logging.getLogger("tvm_trt")
@@ -25,7 +26,7 @@ def build_engine(subgraph: Subgraph, manifest: Manifest, refittable: bool) -> Em
     obtain = functools.partial(obtain_plan, refittable=refittable, workspace=workspace)
     # For a refittable plan, TensorRT-RTX 1.6 too compiles kernels on the GPU.
     with _naming_guesses(subgraph):
-        if api.BUILDS_WITHOUT_GPU and not refittable:
+        if not refittable and _takes_portable_plans():
             name, plan = None, obtain(built, wanted, "any")
         else:
             with _current_gpu(refittable) as gpu:
@@ -44,7 +45,9 @@ def build_engine(subgraph: Subgraph, manifest: Manifest, refittable: bool) -> Em
         )
     profile = {label: tuple(span) for label, span in plan.profile.items()}
     key = hashlib.sha256(plan.data).hexdigest()
-    record = EngineRecord(fingerprint(subgraph), api.VERSION, name, refittable, profile, key)
+    record = EngineRecord(
+        fingerprint(subgraph), api.VERSION, name, refittable, profile, key, REVISION
+    )
     return EmbeddedEngine(record, plan.data)
 
 
@@ -60,6 +63,14 @@ def _naming_guesses(subgraph: Subgraph) -> Iterator[None]:
             f"{error}\nThe build had to guess {', '.join(map(repr, sorted(guessed)))}. "
             "Bound the sizes of the inputs with dims or shapes."
         ) from error
+
+
+def _takes_portable_plans() -> bool:
+    """Whether this machine's GPU does, or it has none and needs none."""
+    try:
+        return not api.needs_own_plan(cuda.device(cuda.current_device_index()).architecture)
+    except UnavailableError:
+        return api.BUILDS_WITHOUT_GPU
 
 
 def _current_gpu(refittable: bool) -> cuda.Device:

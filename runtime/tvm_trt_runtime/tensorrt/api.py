@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import OptionsError, UnavailableError
+from ..interrupts import interruptible
 
 _log = logging.getLogger("tvm_trt.tensorrt")
 
@@ -126,6 +127,34 @@ def add_normalization(network: Any, data: Any, scale: Any, bias: Any, axes: int)
     return add(data, scale, bias, axes)
 
 
+def needs_own_plan(architecture: str) -> bool:
+    """RTX's portable plans start at Ampere. NVIDIA advises against adding Turing to them."""
+    return not IS_RTX or architecture == "sm_75"
+
+
+def build(builder: Any, network: Any, config: Any, architecture: str | None) -> Any:
+    """The plan, or None. Ctrl-C ends the build at TensorRT's next step."""
+    if IS_RTX and architecture and needs_own_plan(architecture):
+        config.num_compute_capabilities = 1
+        config.set_compute_capability(trt.ComputeCapability.SM75, 0)
+    with interruptible(defer=True) as interrupts:
+        config.progress_monitor = monitor = _Monitor()
+        monitor.interrupts = interrupts
+        return builder.build_serialized_network(network, config)
+
+
+class _Monitor(trt.IProgressMonitor):  # type: ignore[name-defined]
+    interrupts: list[BaseException]
+
+    def phase_start(self, *phase: object) -> None:
+        """Only the steps matter."""
+
+    phase_finish = phase_start
+
+    def step_complete(self, *step: object) -> bool:
+        return not self.interrupts
+
+
 def overlaps_unsafely(architecture: str) -> bool:
     """Whether the kernels of an engine can race on this GPU. See `races.py`."""
     return IS_RTX and int(architecture.removeprefix("sm_")) >= 90
@@ -152,6 +181,7 @@ class ExecutionContext:
         self._kernels: Any = None
         self._engine = engine
         self._runtime = runtime
+        self.has_cached_kernels = False
         no_scratch = trt.ExecutionContextAllocationStrategy.USER_MANAGED
         if IS_RTX:
             self._config = engine.create_runtime_config()
@@ -160,8 +190,7 @@ class ExecutionContext:
                 trt.DynamicShapesKernelSpecializationStrategy, "EAGER" if specialized else "NONE"
             )
             self._kernels = self._config.create_runtime_cache()
-            if kernels:
-                self._kernels.deserialize(kernels)
+            self.has_cached_kernels = bool(kernels and self._kernels.deserialize(kernels))
             self._config.set_runtime_cache(self._kernels)
         self.handle = engine.create_execution_context(self._config or no_scratch)
         self.scratch_size: int = engine.device_memory_size_v2

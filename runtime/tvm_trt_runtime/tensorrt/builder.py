@@ -7,6 +7,7 @@ from typing import Any
 from .. import cuda
 from ..dtypes import BYTES
 from ..errors import BuildError
+from ..interrupts import interruptible
 from ..subgraph import Node, Subgraph, Tensor
 from . import api, names
 from .aliases import output_sources
@@ -38,11 +39,16 @@ def output_name(index: int) -> str:
 
 
 def build_plan(
-    subgraph: Subgraph, profile: Profile, refittable: bool = False, workspace: int | None = None
+    subgraph: Subgraph,
+    profile: Profile,
+    refittable: bool = False,
+    workspace: int | None = None,
+    architecture: str | None = None,
 ) -> bytes:
+    """`architecture` is that of the GPU that is to run the plan, if that is known."""
     if not api.BUILDS_WITHOUT_GPU:
         cuda.driver()
-    with api.collected_errors() as errors:
+    with interruptible(), api.collected_errors() as errors:
         builder = trt.Builder(api.LOGGER)
         net = NetworkContext(api.create_network(builder), refittable)
         _add_inputs(net, subgraph)
@@ -56,7 +62,7 @@ def build_plan(
             config.set_flag(trt.BuilderFlag.REFIT_INDIVIDUAL)
         if profile:
             config.add_optimization_profile(_optimization_profile(builder, subgraph, profile))
-        plan = builder.build_serialized_network(net.network, config)
+        plan = api.build(builder, net.network, config, architecture)
     if plan is None:
         reason = " ".join(errors) or "it gave no reason"
         raise Refused(reason, subgraph, names.blamed_node(reason, subgraph))

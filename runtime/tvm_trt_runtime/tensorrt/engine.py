@@ -10,6 +10,7 @@ import numpy as np
 from .. import cuda, pages, progress
 from ..buffers import Buffer
 from ..errors import BuildError, ExecutionError
+from ..graphs.capture import CaptureInvalidated
 from ..graphs.shelf import Shelf, sightings_before_recording
 from ..lanes import Lane
 from ..subgraph import Subgraph
@@ -128,6 +129,9 @@ class Engine:
         try:
             context = self.rehearse(inputs, outputs, lane, specialized)
             context.freeze(self._gpu, self.in_order)
+        except CaptureInvalidated:
+            lane.kept[self].shelf.postpone()
+            return None
         except ExecutionError as error:
             _log.info("An engine runs without a CUDA graph: %s", error)
             self._can_be_captured = False
@@ -140,7 +144,9 @@ class Engine:
                 made = api.ExecutionContext(self._runtime, self._engine, self._kernels, specialized)
             if made.handle is None:
                 raise failure("cannot prepare", self._subgraph, errors)
-            if self._kernels is None:
+            if not made.has_cached_kernels:
+                # TensorRT rejects those of another driver.
+                self._kernels = None
                 self._keep_kernels(made)
         return Context(self._subgraph, made)
 

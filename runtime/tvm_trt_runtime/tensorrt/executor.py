@@ -4,12 +4,11 @@ import dataclasses
 import logging
 import threading
 from collections.abc import Sequence
-from typing import Any
 
-from .. import cuda
+from .. import call_context, cuda
 from ..buffers import Buffer, match_shape
 from ..errors import BuildError, ExecutionError
-from ..graphs.recording import Recording, current_recording
+from ..graphs.recording import Recording
 from ..lanes import Lanes
 from ..subgraph import Subgraph
 from . import profiles
@@ -41,7 +40,7 @@ class TensorRtExecutor:
         index = outputs[0].gpu
         with cuda.device(cuda.current_device_index() if index is None else index) as gpu:
             has_work = any(0 not in buffer.shape for buffer in outputs)
-            if recording := current_recording():
+            if recording := call_context.current().recording:
                 if has_work:
                     self._record(recording, inputs, outputs, stream)
                 return
@@ -56,7 +55,7 @@ class TensorRtExecutor:
 
     def _record(
         self,
-        recording: Recording[Any],
+        recording: Recording,
         inputs: Sequence[Buffer],
         outputs: Sequence[Buffer],
         stream: int,

@@ -1,16 +1,18 @@
 """Gets a subgraph's plan from the cache, or builds it."""
 
+import functools
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from .. import progress
+from .. import cuda, progress
 from ..subgraph import Subgraph
 from ..subgraph.serialize import subgraph_to_json
 from ..version import __version__
 from . import api, cache
 from .builder import Refused, build_plan
 from .profiles import Profile
+from .revision import REVISION
 
 _log = logging.getLogger("tvm_trt")
 
@@ -31,14 +33,21 @@ def obtain_plan(
     workspace: int | None = None,
 ) -> Plan:
     """The plan of the first profile that is cached, or else of the first that TensorRT takes."""
-    settings = refittable, workspace, __version__, api.VERSION, gpu
+    settings = refittable, workspace, __version__, REVISION, api.VERSION, gpu
     content = cache.cache_key(subgraph_to_json(subgraph), *settings)
     keyed = {cache.cache_key(content, sorted(each.items())): each for each in profiles}
     if plan := _cached(keyed):
         return plan
+    build = functools.partial(
+        build_plan,
+        subgraph,
+        refittable=refittable,
+        workspace=workspace,
+        architecture=cuda.architecture_in(gpu),
+    )
     # One lock for all candidates, so that those who wait do not try the refused ones again.
     with cache.building(next(iter(keyed))):
-        return _cached(keyed) or _build(subgraph, keyed, refittable, workspace)
+        return _cached(keyed) or _build(subgraph, keyed, build)
 
 
 def _cached(keyed: Mapping[str, Profile]) -> Plan | None:
@@ -49,14 +58,14 @@ def _cached(keyed: Mapping[str, Profile]) -> Plan | None:
 
 
 def _build(
-    subgraph: Subgraph, keyed: Mapping[str, Profile], refittable: bool, workspace: int | None
+    subgraph: Subgraph, keyed: Mapping[str, Profile], build: Callable[[Profile], bytes]
 ) -> Plan:
     refusals = []
     for key, profile in keyed.items():
         _log.info("Building an engine of %d nodes for %s", len(subgraph.nodes), profile)
         try:
             with progress.step("Building a TensorRT engine"):
-                data = build_plan(subgraph, profile, refittable, workspace)
+                data = build(profile)
         except Refused as refusal:
             refusals.append(refusal)
             continue

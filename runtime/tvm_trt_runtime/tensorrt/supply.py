@@ -4,7 +4,7 @@ import hashlib
 import logging
 from dataclasses import dataclass, replace
 
-from .. import tvm_variables
+from .. import cuda, tvm_variables
 from ..embedded import EmbeddedEngine
 from ..errors import BuildError
 from ..notices import warn_once
@@ -13,6 +13,7 @@ from ..subgraph.serialize import subgraph_to_json
 from . import api, cache, profiles
 from .plans import Plan, obtain_plan
 from .profiles import Profile, Range, Sizes
+from .revision import is_outdated
 from .safeguards import has_self_product
 
 _log = logging.getLogger("tvm_trt")
@@ -44,6 +45,8 @@ class Supply:
             reason = f"it was built by {record.tensorrt}, and this is {api.VERSION}"
         elif record.subgraph != fingerprint(subgraph):
             reason = "it was built with other weights, in another precision, or before a fix"
+        elif is_outdated(record.revision, subgraph):
+            reason = "it was built before a fix"
         elif self.refittable and not record.refittable:
             reason = "it was not built to be refittable"
         elif record.profile.keys() != set(profiles.dynamic_labels(subgraph)):
@@ -59,6 +62,8 @@ class Supply:
             profile = {label: Range(*span) for label, span in record.profile.items()}
             if record.gpu not in (None, gpu):
                 self.without_engine(f"it was built for {record.gpu}, and this is {gpu}")
+            elif record.gpu is None and api.needs_own_plan(cuda.architecture_in(gpu) or ""):
+                self.without_engine(f"it was built for Ampere and later GPUs, and this is {gpu}")
             elif not profiles.covers(profile, sizes):
                 spans = ", ".join(f"{k!r} from {v.min} to {v.max}" for k, v in profile.items())
                 self.without_engine(f"it was built for {spans}, and the call has {dict(sizes)}")
