@@ -32,6 +32,14 @@ def is_product(node: Node) -> bool:
     return isinstance(node.op, p.MatMul | p.Convolution | p.Deconvolution)
 
 
+def is_pointwise(node: Node) -> bool:
+    return isinstance(node.op, p.Activation | p.Binary | p.Unary | p.Cast | p.Select)
+
+
+def is_dynamic(tensor: Tensor) -> bool:
+    return any(isinstance(size, str) for size in tensor.shape)
+
+
 def floats(tensors: Iterable[Tensor]) -> list[Tensor]:
     return [tensor for tensor in tensors if tensor.dtype in FLOATS]
 
@@ -80,6 +88,17 @@ class Dataflow:
             ):
                 found.update(floats([result]))
         return found
+
+    def epilogue(self, tensor: Tensor) -> list[Node]:
+        """The pointwise nodes that follow, which may be fused into the kernel that makes it."""
+        reached = [tensor]
+        seen: dict[Node, None] = {}
+        for each in reached:
+            for user in self.users[each]:
+                if user not in seen and (is_pointwise(user) or is_relayout(user)):
+                    seen[user] = None
+                    reached.append(user.outputs[0])
+        return list(seen) if any(map(is_pointwise, seen)) else []
 
     def origin(self, tensor: Tensor, through: Test) -> Tensor:
         """Follows first operands back, for as long as nodes pass the test."""

@@ -12,6 +12,7 @@ from ..subgraph import Node, Subgraph, Tensor
 from . import api, names
 from .aliases import output_sources
 from .api import DTYPES, trt
+from .grouped import convolve_dilated_input, unfuse_grouped
 from .layers import LAYERS, NetworkContext
 from .profiles import Profile
 from .refit import refittable_tensors
@@ -75,6 +76,10 @@ def _parts(subgraph: Subgraph, refittable: bool) -> Iterator[tuple[int, list[Nod
     if api.GAINS_FROM_REWRITES:
         subgraph, origins = rewritten(subgraph, refittable)
         numbers = {node: numbers[origin] for node, origin in origins.items()}
+    subgraph, origins = rewritten(
+        subgraph, refittable, (convolve_dilated_input, unfuse_grouped), None
+    )
+    numbers = {node: numbers[origin] for node, origin in origins.items()}
     pairs = zip(subgraph.nodes, safeguarded(subgraph), strict=True)
     for number, group in itertools.groupby(pairs, lambda pair: numbers[pair[0]]):
         yield number, [part for _, parts in group for part in parts]

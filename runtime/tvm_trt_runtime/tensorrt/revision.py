@@ -7,11 +7,12 @@ serving, unless a later revision is listed here as mending its subgraph.
 from collections.abc import Callable
 
 from ..subgraph import Subgraph
+from .grouped import has_faulty_form
 
 REVISION = 2
 
 # For each revision that mends wrong engines, which subgraphs had them.
-_MENDS: dict[int, Callable[[Subgraph], bool]] = {}
+_MENDS: dict[int, Callable[[Subgraph], bool]] = {2: has_faulty_form}
 
 
 def is_outdated(revision: int, subgraph: Subgraph) -> bool:

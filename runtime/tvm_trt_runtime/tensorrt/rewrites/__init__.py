@@ -22,10 +22,15 @@ REWRITES: tuple[Rewrite, ...] = (
 )
 
 
-def rewritten(subgraph: Subgraph, refittable: bool) -> Rewritten:
+def rewritten(
+    subgraph: Subgraph,
+    refittable: bool,
+    rewrites: tuple[Rewrite, ...] = REWRITES,
+    dtype: str | None = "float16",
+) -> Rewritten:
     """Inputs and outputs stay the same objects. A refittable engine keeps its named weights."""
     origins = {node: node for node in subgraph.nodes}
-    for rewrite in REWRITES:
-        subgraph, earlier = edited(subgraph, rewrite, refittable)
+    for rewrite in rewrites:
+        subgraph, earlier = edited(subgraph, rewrite, refittable, dtype)
         origins = {node: origins[origin] for node, origin in earlier.items()}
     return Rewritten(subgraph, origins)

@@ -16,12 +16,12 @@ from ...subgraph.rewriting import Rewriter, Rewritten, constant
 Rewrite = Callable[["Editor", Node], Tensor | None]
 
 
-def edited(subgraph: Subgraph, rewrite: Rewrite, refittable: bool) -> Rewritten:
+def edited(subgraph: Subgraph, rewrite: Rewrite, refittable: bool, dtype: str | None) -> Rewritten:
     editor, rewriter = Editor(subgraph, refittable), Rewriter(subgraph)
     aliases: dict[Tensor, Tensor] = {}
     for node in subgraph.nodes:
         parts = editor.added = []
-        result = rewrite(editor, node) if node.outputs[0].dtype == "float16" else None
+        result = rewrite(editor, node) if dtype in (None, node.outputs[0].dtype) else None
         if result is not None and parts and parts[-1].outputs == (result,):
             parts[-1].outputs = node.outputs
         elif result is not None and node.outputs[0] not in editor.flow.outputs:
@@ -94,11 +94,34 @@ class Editor:
         operands = [tensor, constant(starts), self._sizes(shape, tensor)]
         return self.emit(p.Slice((1,) * len(shape)), operands, shape)
 
+    def pad(self, tensor: Tensor, axis: int, count: int) -> Tensor:
+        """With zeros at the end of an axis."""
+        shape, after = list(tensor.shape), np.zeros(len(tensor.shape), np.int64)
+        shape[axis], after[axis] = self.size(shape[axis], plus=count), count
+        zero = np.zeros((), dtypes.to_numpy(tensor.dtype))
+        return self.emit(
+            p.Pad("constant"), [tensor, *map(constant, (0 * after, after, zero))], shape
+        )
+
+    def copy(self, tensor: Tensor, axis: int) -> Tensor:
+        """A gather of all of an axis, which TensorRT fuses into no matmul or convolution."""
+        indices = constant(np.arange(int(tensor.shape[axis]), dtype=np.int32))
+        return self.emit(p.Gather("axis", axis), [tensor, indices], tensor.shape)
+
+    @staticmethod
+    def size(size: Dim, times: int = 1, plus: int = 0) -> Dim:
+        if isinstance(size, int):
+            return size * times + plus
+        return size if (times, plus) == (1, 0) else f"({size})*{times}+{plus}"
+
+    def sizes(self, tensor: Tensor) -> Tensor:
+        return self.emit(p.Shape(), [tensor], [len(tensor.shape)], "int64")
+
     def _sizes(self, shape: Sequence[Dim], holder: Tensor) -> Tensor:
         """`holder` has each dynamic size of `shape`."""
         if all(isinstance(size, int) for size in shape):
             return constant(np.array(shape, np.int64))
-        held = self.emit(p.Shape(), [holder], [len(holder.shape)], "int64")
+        held = self.sizes(holder)
         parts = [
             constant(np.array([size], np.int64))
             if isinstance(size, int)
