@@ -72,6 +72,7 @@ class _Writer:
         self._labels: dict[Size, str] = {}
         self._taken_labels: set[str] = set()
         self._given: dict[Dim, tuple[Value, int]] = {}
+        self._derivable: dict[Dim, None] = {}
         self._computed: dict[Dim, Tensor] = {}
         self._vectors: dict[Shape, Tensor] = {}
         self._shapes: dict[Value, Tensor] = {}
@@ -96,8 +97,7 @@ class _Writer:
 
     def require(self, size: Dim) -> None:
         """Add inputs until `size` can be worked out from their shapes."""
-        if isinstance(size, Size) and size not in self._given:
-            translate(size, dict.fromkeys(self._given), self._carry, lambda *_: None)
+        translate(size, self._derivable, self._carry, lambda *_: None)
 
     def input_bounds(self) -> dict[str, Bounds]:
         sizes = [size for size in self._given if isinstance(size, Size)]
@@ -108,9 +108,10 @@ class _Writer:
         for axis, size in enumerate(value.shape):
             if isinstance(size, Size):
                 self._given.setdefault(size, (value, axis))
+                self._derivable[size] = None
 
     def _carry(self, size: int | Symbol) -> None:
-        if isinstance(size, Symbol) and size not in self._given:
+        if isinstance(size, Symbol):
             self._add_input(self._carrier(size))
 
     def _label(self, size: Size) -> str:

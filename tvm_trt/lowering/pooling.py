@@ -66,7 +66,7 @@ def pool(
     if min(window.pad_before + window.pad_after) < 0:
         raise Unsupported("the padding is negative")
     extents = data.shape[2:]
-    full = replace(window, pad_after=_trailing_padding(extents, size, window, rounding))
+    full = rounded_down(extents, size, window, rounding)
     overhangs = zip(full.pad_after, window.pad_after, spans(size, window), strict=True)
     if count_padding and any(amount - given >= span for amount, given, span in overhangs):
         raise Unsupported("TVM divides by zero in a window that lies beyond the padding")
@@ -116,12 +116,12 @@ def _lowest(dtype: str) -> float:
     return finite_range(dtype)[0]
 
 
-def _trailing_padding(
+def rounded_down(
     extents: Shape, size: Sequence[int], window: p.Window, rounding: Rounding
-) -> tuple[int, ...]:
-    """The trailing padding with which rounding down gives the windows that `rounding` gives."""
+) -> p.Window:
+    """With this one's trailing padding, rounding down gives the windows that `rounding` gives."""
     if rounding == "floor":
-        return window.pad_after
+        return window
     amounts = []
     for axis, span in enumerate(spans(size, window)):
         given, stride = window.pad_after[axis], window.strides[axis]
@@ -133,7 +133,7 @@ def _trailing_padding(
             steps = (room + amount) // stride
             amount = given if (room + given) // stride == steps else max(steps * stride - room, 0)
         amounts.append(amount)
-    return tuple(amounts)
+    return replace(window, pad_after=tuple(amounts))
 
 
 def _emit(graph: GraphBuilder, op: p.Pool, data: Value) -> Value:

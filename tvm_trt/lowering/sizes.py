@@ -89,6 +89,7 @@ class Formula(Size):
     def __init__(self, operation: Operation, left: Dim, right: Dim) -> None:
         self.operation, self.left, self.right = operation, left, right
         self.symbols = symbols_of([left, right])
+        self.length = 1 + written_length(left) + written_length(right)
         at = [(side,) * 3 if isinstance(side, int) else side.points for side in (left, right)]
         self.points = tuple(map(_ARITHMETIC[operation], at[0], at[1])) if at[0] and at[1] else None
 
@@ -126,6 +127,9 @@ def _simplify(operation: Operation, left: Dim, right: Dim) -> Dim | None:
         return left
     if (operation, right) == ("mul", 0) or (operation == "sub" and left is right):
         return 0
+    if operation == "floor_div" and isinstance(right, int) and right < 0:
+        # TVM's simplifier makes such divisors, and then proves little about them.
+        return -ceil_div(left, -right)
     if operation in ("max", "min") and left is right:
         return left
     if isinstance(left, Formula) and isinstance(left.right, int) and isinstance(right, int):
@@ -198,6 +202,16 @@ def is_static(sizes: Iterable[Dim]) -> bool:
 
 def symbols_of(sizes: Iterable[Dim]) -> frozenset[Symbol]:
     return frozenset().union(*(size.symbols for size in sizes if isinstance(size, Size)))
+
+
+def written_length(size: Dim) -> int:
+    """The nodes of a size as a tree, in which a part that is used twice is there twice.
+
+    A large number counts for more, so the numbers of a short size cannot multiply past 64 bits.
+    """
+    if isinstance(size, int):
+        return max(size.bit_length() // 2, 1)
+    return size.length if isinstance(size, Formula) else 1
 
 
 def translate(

@@ -94,10 +94,11 @@ def read_interface(mod: Any, options: Options) -> Interface:
         if options.dims or options.shapes:
             raise OptionsError("dims and shapes describe 'main', and the module has none")
         return Interface("relax", (), (), {})
-    inputs = tuple(_spec(param.name, param.ty) for param in main.params)
-    kinds = _flatten(main.ret_ty)
+    given = {size for param in main.params for size in relax.analysis.tir_vars_in_type(param.ty)}
+    inputs = tuple(_spec(param.name, param.ty, given) for param in main.params)
+    kinds = _result_types(main)
     names = _json_attribute(main, OUTPUT_NAMES) or [f"output{index}" for index in range(len(kinds))]
-    outputs = tuple(_spec(name, kind) for name, kind in zip(names, kinds, strict=True))
+    outputs = tuple(_spec(name, kind, given) for name, kind in zip(names, kinds, strict=True))
     limits = _json_attribute(main, SIZE_LIMITS) or {}
     return Interface(
         "relax",
@@ -144,13 +145,31 @@ def _flatten(kind: Any) -> list[Any]:
     return [kind]
 
 
-def _spec(name: str, kind: Any) -> TensorSpec:
+def _result_types(main: Any) -> list[Any]:
+    """The declared type has no shape at all if one size is defined in the body."""
+    declared, returned = _flatten(main.ret_ty), _flatten(main.body.body.ty)
+    if len(declared) != len(returned):
+        return declared
+    return [
+        inner
+        if isinstance(outer, relax.TensorType) and outer.is_base_of(inner) and outer.shape is None
+        else outer
+        for outer, inner in zip(declared, returned, strict=True)
+    ]
+
+
+def _spec(name: str, kind: Any, given: set[Any]) -> TensorSpec:
+    """A size that is no formula of the `given` ones is named after its axis."""
     if not isinstance(kind, relax.TensorType):
         return TensorSpec(name, None, None)
     dtype = None if kind.dtype is None else str(kind.dtype.dtype)
-    if isinstance(kind.shape, relax.ShapeExpr):
-        return TensorSpec(name, dtype, tuple(map(_label, kind.shape.values)))
-    shape = tuple(f"{name}[{axis}]" for axis in range(kind.ndim))
+    known = kind.shape.values if isinstance(kind.shape, relax.ShapeExpr) else [None] * kind.ndim
+    shape = tuple(
+        _label(size)
+        if size is not None and given.issuperset(relax.analysis.free_vars(size))
+        else f"{name}[{axis}]"
+        for axis, size in enumerate(known)
+    )
     return TensorSpec(name, dtype, shape if kind.ndim >= 0 else None)
 
 

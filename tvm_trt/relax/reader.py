@@ -13,7 +13,7 @@ from ..lowering.sizes import Size, Symbol, symbols_of
 from ..partitioning import Partitioner, Step, tensors_in
 from .expressions import constant_array, read_attrs, read_plain, read_type, source_name
 from .interface import weight_names
-from .sizes import SizeTable
+from .sizes import SizeTable, is_integer, unbindable
 
 _CALLS_OF_KERNELS = ("call_tir", "call_tir_inplace", "call_tir_with_grad", "call_dps_packed")
 
@@ -58,6 +58,8 @@ class Reader:
     def read(self, binding: Any) -> None:
         variable, expr = binding.var, binding.value
         self.bindings[variable] = binding
+        if _names_a_size(binding):
+            self._table.define(variable, self._table.read(expr))
         if isinstance(binding, relax.MatchCast):
             self._read_cast(binding)
         elif isinstance(expr, relax.Call) and isinstance(op := expr.op, tvm.ir.Op):
@@ -159,18 +161,29 @@ class Reader:
         if not is_offloaded or not isinstance(shape, relax.ShapeExpr) or kind.ndim != value.rank:
             self._keep(binding, None, "it checks a shape")
             return
-        pattern = list(shape.values)
-        for axis, theirs in enumerate(pattern):
-            if isinstance(theirs, relax.Var) and not self._table.knows(theirs):
-                self._table.define(theirs, value.shape[axis])
-            elif isinstance(theirs, relax.Var):
-                # TVM would take a bare variable for a definition, and substitute it without end.
-                pattern[axis] = tvm.ir.prim.Max(theirs, self._table.write(0))
         self.meanings[binding.var] = value
-        check = SizeCheck(Sizes(value.shape), pattern)
+        found, pattern = [], []
+        for ours, theirs in zip(value.shape, shape.values, strict=True):
+            if isinstance(theirs, relax.Var) and not self._table.knows(theirs):
+                self._table.define(theirs, ours)
+            elif self._table.read(theirs) != ours:
+                theirs = unbindable(theirs)
+            else:
+                continue
+            found.append(ours)
+            pattern.append(theirs)
+        if not pattern:
+            return
+        check = SizeCheck(Sizes(found), pattern)
         after = self._dependencies([check.sizes])
         operands = [self.unnamed_sizes[s] for s in symbols_of(value.shape) & {*self.unnamed_sizes}]
         self._add(Step(check, None, "", after, operands, reason="it checks a shape", ordered=True))
+        # Later calls mention the cast's form of a size, so the engine need not work out both.
+        stated = map(self._table.read, shape.values)
+        value.shape = tuple(
+            theirs if symbols_of([theirs]) == symbols_of([ours]) != set() else ours
+            for ours, theirs in zip(value.shape, stated, strict=True)
+        )
 
     def _keep(self, binding: Any, op: str | None, reason: str) -> None:
         """Leave a binding to TVM."""
@@ -220,6 +233,13 @@ class SizeCheck:
 
     sizes: Sizes
     pattern: Sequence[Any]
+
+
+def _names_a_size(binding: Any) -> bool:
+    """Whether it binds arithmetic on sizes, which an engine can do for itself."""
+    expr = binding.value
+    is_opaque = isinstance(expr, relax.Call | relax.TupleGetItem | relax.If)
+    return tvm.ir.is_prim_expr(expr) and is_integer(expr) and not is_opaque
 
 
 def _is_complete(meaning: Any) -> bool:

@@ -5,12 +5,17 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import tvm
+from tvm import relax
 from tvm.ir import prim
 
 from tvm_trt_runtime.subgraph import Bounds
 
 from ..lowering import sizes
 from ..lowering.sizes import Dim, Operation, Symbol
+
+# TVM walks a size as a tree, which each layer of a network may double, and its simplifier is
+# slower still. So a size that is longer than this is bound to a variable, which stands for it.
+LONGEST_SIZE = 24
 
 _TO_OURS: dict[type, Callable[[Dim, Dim], Dim]] = {
     prim.Add: operator.add,
@@ -42,6 +47,23 @@ _TO_TVM = {
 
 def is_integer(expr: Any) -> bool:
     return str(expr.ty.dtype).startswith(("int", "uint", "bool"))
+
+
+def definition(variable: Any, size: Any) -> Any:
+    """The binding of a variable that stands for a size.
+
+    Pruning would drop a plain binding that only types mention, and TVM would substitute a
+    variable that the cast of a shape defines.
+    """
+    return relax.MatchCast(variable, size, variable.ty)
+
+
+def unbindable(size: Any) -> Any:
+    """A size for the pattern of a `match_cast` that only checks.
+
+    TVM would take a bare variable for a definition, and substitute it without end.
+    """
+    return prim.Add(size, prim.IntImm("int64", 0)) if isinstance(size, tvm.ir.Var) else size
 
 
 class SizeTable:

@@ -9,10 +9,10 @@ from tvm import relax
 from tvm_trt_runtime.bridge import MOVE_FUNCTION
 
 from ..lowering import Dim, Value
-from ..lowering.sizes import Size, symbols_of
+from ..lowering.sizes import Operation, Size, combine, symbols_of, translate, written_length
 from ..partitioning import Region, Step, tensors_in
 from .reader import Origin, Reader, SizeCheck, Sizes
-from .sizes import SizeTable
+from .sizes import LONGEST_SIZE, SizeTable, definition
 
 # Adds the function of a region to the module, given its parameters and result type.
 Declare = Callable[[Region, list[Any], Any], Any]
@@ -37,6 +37,7 @@ class Writer:
         self._origins = reader.origins
         self._held: dict[Value, Any] = {}
         self._bound: set[Any] = set()
+        self._shortened: dict[Dim, Dim] = {}
 
     def write(self, item: Step | Region) -> None:
         if isinstance(item, Region):
@@ -138,7 +139,15 @@ class Writer:
         unnamed = self._reader.unnamed_sizes
         for value in tensors_in([unnamed.get(symbol) for symbol in symbols_of([size])]):
             self._express(value)
-        return self._table.write(size)
+        return self._table.write(translate(size, self._shortened, lambda leaf: leaf, self._shorten))
+
+    def _shorten(self, operation: Operation, left: Dim, right: Dim) -> Dim:
+        size = combine(operation, left, right)
+        if isinstance(size, int) or written_length(size) <= LONGEST_SIZE:
+            return size
+        name = self._table.new_symbol("size")
+        self.bindings.append(definition(*map(self._table.write, (name, size))))
+        return name
 
     def _emit(self, expr: Any, name: str) -> Any:
         variable = self._new_variable(name, expr.ty)

@@ -3,6 +3,8 @@
 An array that holds a size has NumPy's object dtype. A bool is then 0 or 1, and a float a `Ratio`.
 """
 
+import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -46,6 +48,22 @@ def _divide_ratios(left: Ratio, right: Ratio) -> Ratio:
     return Ratio(left.top * right.bottom, left.bottom * right.top)
 
 
+def _pick_ratio(pick: Callable[[Dim, Dim], Dim], left: Ratio, right: Ratio) -> Ratio:
+    bottom = math.lcm(left.bottom, right.bottom)
+    return Ratio(pick(*(each.top * (bottom // each.bottom) for each in (left, right))), bottom)
+
+
+def _round_ratio(ratio: Ratio) -> Ratio:
+    """Halves go to the even neighbour."""
+    is_odd = ratio.top // ratio.bottom % 2
+    return Ratio((2 * ratio.top + ratio.bottom - 1 + is_odd) // (2 * ratio.bottom))
+
+
+def _rounded_once(function: Callable[..., Any]) -> Callable[..., Any]:
+    """In float32, NumPy's last digit depends on the processor, and a size may depend on it."""
+    return lambda *arrays: function(*(array.astype(np.float64) for array in arrays))
+
+
 def _truncating_divide(left: Dim, right: Dim) -> Dim:
     if right == 0:
         raise NotFoldable
@@ -59,7 +77,7 @@ def _divide(left: np.ndarray, right: np.ndarray) -> Any:
 
 
 # Each op on arrays, and on elements that are sizes.
-_ELEMENTWISE: dict[str, tuple[Callable[..., Any], Callable[..., Dim] | None]] = {
+ELEMENTWISE: dict[str, tuple[Callable[..., Any], Callable[..., Dim] | None]] = {
     "add": (np.add, operator.add),
     "subtract": (np.subtract, operator.sub),
     "multiply": (np.multiply, operator.mul),
@@ -85,7 +103,18 @@ _ELEMENTWISE: dict[str, tuple[Callable[..., Any], Callable[..., Dim] | None]] = 
     "ceil": (np.ceil, None),
     "isinf": (np.isinf, None),
     "sqrt": (np.sqrt, None),
-    "power": (np.power, None),
+    "round": (np.rint, None),
+    "power": (_rounded_once(np.power), None),
+    "exp": (_rounded_once(np.exp), None),
+    "log": (_rounded_once(np.log), None),
+    "sign": (np.sign, lambda a: sizes.clamp(a, -1, 1)),
+    "relu": (lambda a: np.maximum(a, 0), lambda a: sizes.maximum(a, 0)),
+    "bitwise_and": (np.bitwise_and, None),
+    "bitwise_or": (np.bitwise_or, None),
+    "bitwise_xor": (np.bitwise_xor, None),
+    "bitwise_not": (np.invert, None),
+    "left_shift": (np.left_shift, None),
+    "right_shift": (np.right_shift, None),
 }
 _ON_RATIOS: dict[str, Callable[..., Ratio]] = {
     "add": lambda a, b: Ratio(a.top * b.bottom + b.top * a.bottom, a.bottom * b.bottom),
@@ -94,7 +123,13 @@ _ON_RATIOS: dict[str, Callable[..., Ratio]] = {
     "divide": _divide_ratios,
     "floor": lambda a: Ratio(a.top // a.bottom),
     "ceil": lambda a: Ratio(sizes.ceil_div(a.top, a.bottom)),
+    "round": _round_ratio,
+    "negative": lambda a: Ratio(-a.top, a.bottom),
+    "maximum": functools.partial(_pick_ratio, sizes.maximum),
+    "minimum": functools.partial(_pick_ratio, sizes.minimum),
 }
+# The op that each reduction applies to pairs.
+_EXTREMES = {"max": "maximum", "min": "minimum"}
 _PREDICATES = ("isinf", "equal", "less", "less_equal", "greater", "greater_equal")
 
 
@@ -103,6 +138,12 @@ def _strided_slice(data: np.ndarray, *columns: Sequence[int], assume_inbound: bo
     for axis, *bounds in zip(*columns, strict=True):
         index[axis] = slice(*bounds)
     return data[tuple(index)]
+
+
+def _running_sum(data: np.ndarray, axis: int, dtype: str, exclusive: bool) -> Any:
+    if exclusive:
+        raise NotFoldable
+    return np.cumsum(_summable(data), axis)
 
 
 # NumPy does these to object arrays too.
@@ -117,6 +158,8 @@ _ON_ANY_ARRAY: dict[str, Callable[..., Any]] = {
     "take": lambda data, indices, axis: np.take(data, _numbers(indices), axis),
     "sum": lambda data, axes, keepdims: np.sum(_summable(data), tuple(axes), keepdims=keepdims),
     "prod": lambda data, axes, keepdims: np.prod(_summable(data), tuple(axes), keepdims=keepdims),
+    "mean": lambda data, axes, keepdims: np.mean(_numbers(data), tuple(axes), keepdims=keepdims),
+    "cumsum": _running_sum,
 }
 
 
@@ -145,7 +188,9 @@ def fold(
             result, dtype = _cast(args[0], dtype, args[1]), args[1]
         elif op in _ON_ANY_ARRAY:
             result = _ON_ANY_ARRAY[op](*args, **attrs)
-        elif op in _ELEMENTWISE:
+        elif op in _EXTREMES:
+            result = _extreme(_EXTREMES[op], dtype, *args)
+        elif op in ELEMENTWISE:
             result = _elementwise(op, args, dtype)
             dtype = "bool" if op in _PREDICATES else dtype
         else:
@@ -174,7 +219,7 @@ def _map(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
 
 
 def _elementwise(op: str, arrays: Sequence[np.ndarray], dtype: str) -> Any:
-    on_arrays, on_sizes = _ELEMENTWISE[op]
+    on_arrays, on_sizes = ELEMENTWISE[op]
     if all(array.dtype != object for array in arrays):
         return on_arrays(*arrays)
     if "float" in dtype and op in _ON_RATIOS:
@@ -182,6 +227,13 @@ def _elementwise(op: str, arrays: Sequence[np.ndarray], dtype: str) -> Any:
     if "float" in dtype or on_sizes is None:
         raise NotFoldable
     return _map(on_sizes, *arrays)
+
+
+def _extreme(op: str, dtype: str, data: np.ndarray, axes: Sequence[int], keepdims: bool) -> Any:
+    for axis in axes:
+        rows = np.split(data, data.shape[axis], axis)
+        data = functools.reduce(lambda *pair: _elementwise(op, pair, dtype), rows)
+    return data if keepdims else data.squeeze(tuple(axes))
 
 
 def _cast(array: np.ndarray, source: str, target: str) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,9 +15,11 @@ from tvm import relax
 from tvm_trt_runtime.dtypes import to_numpy
 
 from ...lowering import Unsupported
-from ...lowering.sizes import Dim, Shape, Size, is_static
+from ...lowering.sizes import Dim, Formula, Shape, Size, is_static
+from ...relax.expressions import constant_array
 from ...relax.interface import named_constant
-from .folding import NotFoldable, fold, settle
+from ...relax.sizes import unbindable
+from .folding import ELEMENTWISE, NotFoldable, fold, settle
 from .sizes import Sizes
 from .tensor import Tensor
 
@@ -41,12 +44,13 @@ def _checked(dtype: str) -> str:
 class Graph:
     def __init__(self) -> None:
         self.builder = relax.BlockBuilder()
-        self.sizes = Sizes()
+        self.sizes = Sizes(self.builder.emit_normalized)
         # The node that is being converted, and the node that each variable came from.
         self.node_name = ""
         self.names: dict[Any, str] = {}
         # The weights whose values decided a size, an attribute or the form of the graph.
         self.read_weights: set[str] = set()
+        self._expressed: dict[Any, Tensor] = {}
 
     def parameter(self, name: str, shape: Sequence[Dim], dtype: str) -> Tensor:
         return Tensor(self, dtype, tuple(shape), relax.Var(name, self._type(shape, dtype)))
@@ -136,10 +140,23 @@ class Graph:
             wanted = [None] * kind.ndim if shape is None else shape
             dims = [self.sizes.fresh(self.node_name) if size is None else size for size in wanted]
             variable = self.builder.match_cast(variable, self._type(dims, dtype))
-        return Tensor(self, dtype, tuple(map(self.sizes.read, variable.ty.shape.values)), variable)
+        inferred = list(variable.ty.shape.values)
+        tensor = Tensor(self, dtype, tuple(map(self.sizes.read, inferred)), variable)
+        return (
+            self.restate(tensor, tensor.shape) if any(map(self.sizes.is_long, inferred)) else tensor
+        )
+
+    def restate(self, tensor: Tensor, shape: Sequence[Dim]) -> Tensor:
+        """The tensor with shorter formulas for its sizes than TVM inferred."""
+        shape = tuple(map(self.sizes.shortened, shape))
+        pattern = [unbindable(self.sizes.write(size)) for size in shape]
+        variable = self.builder.match_cast(tensor.expr, relax.TensorType(pattern, tensor.dtype))
+        return Tensor(self, tensor.dtype, shape, variable)
 
     def emit_all(self, expr: Any) -> list[Tensor]:
         """Bind an expression that is a tensor or a tuple of them."""
+        if known := self._known(expr):
+            return [known]
         expr = self.builder.normalize(expr)
         if isinstance(expr, relax.Tuple):
             return [self.emit(field) for field in expr.fields]
@@ -159,7 +176,12 @@ class Graph:
             return [self.express(each) for each in item]
         if isinstance(item, Size):
             return self.sizes.write(item)
-        return item.expr if isinstance(item, Tensor) else item
+        if not isinstance(item, Tensor):
+            return item
+        expr = item.expr
+        if item.array is not None:
+            self._expressed[expr] = item
+        return expr
 
     def materialize(self, tensor: Tensor) -> Any:
         """The expression for a tensor of which there is only the value."""
@@ -205,11 +227,37 @@ class Graph:
             return parts[0]
         columns = list(zip(*(part.shape for part in parts), strict=True))
         shape = [next((s for s in column if isinstance(s, int)), column[0]) for column in columns]
+        parts = [self._aligned(part, shape, axis) for part in parts]
         shape[axis] = sum(columns[axis])
         return self.call(relax.op.concat, parts, axis, result_shape=shape)
 
     def stack(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         return self.concat([part.unsqueeze([axis]) for part in parts], axis)
+
+    def _aligned(self, part: Tensor, shape: Sequence[Dim], axis: int) -> Tensor:
+        """TVM has no kernel that joins parts whose other sizes it cannot prove equal."""
+        aligned = tuple(
+            wanted if index != axis and {type(own), type(wanted)} == {Formula} else own
+            for index, (own, wanted) in enumerate(zip(part.shape, shape, strict=True))
+        )
+        return part if aligned == part.shape else self.restate(part, aligned)
+
+    def _known(self, expr: Any) -> Tensor | None:
+        """The tensor with a value that an expression of TVM's own converters stands for."""
+        if expr in self._expressed:
+            return self._expressed[expr]
+        if isinstance(expr, tvm.ir.GenericConst):
+            array = constant_array(expr)
+            return self.constant(array) if array.size <= _MOST_SIZES else None
+        name = getattr(expr.op, "name", "") if isinstance(expr, relax.Call) else ""
+        if name.rpartition(".")[2] not in ELEMENTWISE:
+            return None
+        operands = [tensor for tensor in map(self._known, expr.args) if tensor]
+        if len(operands) < len(expr.args) or any(each.array is None for each in operands):
+            return None
+        return self.elementwise(
+            operator.attrgetter(name.removeprefix("relax."))(relax.op), *operands
+        )
 
     def _type(self, shape: Sequence[Dim], dtype: str) -> Any:
         return relax.TensorType(self.shape_expr(shape), dtype)

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import tvm
@@ -11,15 +11,23 @@ from ...lowering import Unsupported, sizes
 from ...lowering.broadcast import with_rank
 from ...lowering.sizes import Dim, Formula, Operation, Shape, Size
 from ...lowering.slicing import FAR
-from ...relax.sizes import SizeTable
+from ...relax.sizes import LONGEST_SIZE, SizeTable, definition
+
+# A variable hides what TVM could prove of its formula. So a layer's own arithmetic gets room, and
+# most variables stand for the sizes of tensors.
+_LONGEST_STEP = 4 * LONGEST_SIZE
 
 
 class Sizes:
-    def __init__(self) -> None:
+    """`bind` adds a binding to the function."""
+
+    def __init__(self, bind: Callable[[Any], None]) -> None:
+        self._bind = bind
         self._table = SizeTable({})
         self._analyzer = tvm.sym.Analyzer()
         self._named: dict[str, Dim] = {}
         self._simplest: dict[Dim, Dim] = {}
+        self._variables: dict[Dim, Dim] = {}
         # TVM's own form of a size, which it can compare with the shapes that it infers.
         self._inferred: dict[Dim, Any] = {}
         # For a size that broadcasting made, the sizes that went into it.
@@ -37,17 +45,34 @@ class Sizes:
     @contextlib.contextmanager
     def inner_scope(self) -> Iterator[None]:
         """The sizes that a branch defines mean nothing after it."""
-        sources, inferred = dict(self._sources), dict(self._inferred)
+        outer = dict(self._sources), dict(self._inferred), dict(self._variables)
         yield
-        self._sources, self._inferred = sources, inferred
+        self._sources, self._inferred, self._variables = outer
 
     def read(self, expr: Any) -> Dim:
         if isinstance(expr, tvm.ir.Var) and not self._table.knows(expr):
             self._analyzer.update(expr, tvm.sym.ConstIntBound(0, FAR))
         size = self.simplify(self._table.read(expr))
-        if isinstance(size, Formula):
+        if isinstance(size, Formula) and not self.is_long(expr):
             self._inferred.setdefault(size, expr)
         return size
+
+    def is_long(self, expr: Any) -> bool:
+        """Whether a tensor's size must be shortened before TVM infers more from it."""
+        return any(map(_is_long, _factors([self._table.read(expr)])))
+
+    def shortened(self, size: Dim) -> Dim:
+        """A tensor's size with variables for its long factors, which a reshape can still cancel."""
+        size = self.simplify(size)
+        factors = _factors([size])
+        if not any(map(_is_long, factors)):
+            return size
+        if len(factors) == 1:
+            return self._variable(size, is_natural=True)
+        return sizes.product(self._variable(each) if _is_long(each) else each for each in factors)
+
+    def largest(self, size: Dim) -> int:
+        return int(self._analyzer.const_int_bound(self.write(size)).max_value)
 
     def write(self, size: Dim) -> Any:
         size = self.simplify(size)
@@ -59,7 +84,22 @@ class Sizes:
         if size not in self._simplest:
             simplest = self._table.read(self._analyzer.simplify(self._table.write(size)))
             self._simplest[size] = self._simplest[simplest] = self._simplest.get(simplest, simplest)
-        return self._simplest[size]
+        simplest = self._simplest[size]
+        is_long = isinstance(simplest, Formula) and simplest.length > _LONGEST_STEP
+        return self._variable(simplest) if is_long else simplest
+
+    def _variable(self, size: Dim, is_natural: bool = False) -> Dim:
+        if size not in self._variables:
+            expr = self._table.write(size)
+            variable = tvm.ir.Var(f"size{len(self._variables)}", "int64")
+            self._bind(definition(variable, expr))
+            bound = self._analyzer.const_int_bound(expr)
+            low = max(bound.min_value, 0) if is_natural else bound.min_value
+            # TVM's passes need the sign too, so it is in the formula and not in our analyzer.
+            self._analyzer.update(variable, tvm.sym.ConstIntBound(min(low, -1), bound.max_value))
+            name = self._table.read(variable)
+            self._variables[size] = sizes.maximum(name, low) if low >= 0 else name
+        return self._variables[size]
 
     def quotient(self, dividend: Iterable[Dim], divisor: Iterable[Dim]) -> Dim:
         """One product over another that divides it. TVM cannot cancel their common factors."""
@@ -101,6 +141,10 @@ class Sizes:
             return unclamped.pop()
         sources = self._all_sources(column)
         return next((size for size, known in self._sources.items() if known == sources), None)
+
+
+def _is_long(size: Dim) -> bool:
+    return isinstance(size, Formula) and size.length > LONGEST_SIZE
 
 
 def _columns(shapes: Sequence[Shape]) -> list[list[Dim]]:

@@ -38,9 +38,10 @@ def pad(data: Tensor, widths: Widths, fill: Tensor, mode: str = "constant") -> T
     if mode not in _MODES:
         raise Unsupported(f"the mode {mode!r} is not known")
     # A constant fill may itself be cropped. The other modes only see what cropping leaves.
+    gains = [(sizes.maximum(before, 0), sizes.maximum(after, 0)) for before, after in widths]
     if mode == "constant":
-        return _crop(_grow(data, widths, fill, mode), widths)
-    return _grow(_crop(data, widths), widths, fill, mode)
+        return _crop(grow(data, gains, fill, mode), widths)
+    return grow(_crop(data, widths), gains, fill, mode)
 
 
 def _crop(data: Tensor, widths: Widths) -> Tensor:
@@ -52,9 +53,10 @@ def _crop(data: Tensor, widths: Widths) -> Tensor:
     return data
 
 
-def _grow(data: Tensor, widths: Widths, fill: Tensor, mode: str) -> Tensor:
+def grow(data: Tensor, widths: Widths, fill: Tensor, mode: str = "constant") -> Tensor:
+    """`pad`, for widths that are never negative."""
     simplify = data.graph.sizes.simplify
-    widths = [(simplify(sizes.maximum(a, 0)), simplify(sizes.maximum(b, 0))) for a, b in widths]
+    widths = [(simplify(before), simplify(after)) for before, after in widths]
     flat = [width for pair in widths for width in pair]
     if any(flat) and _fits_relax_pad(data, widths, fill, mode):
         value = float(fill.values("the fill")[0]) if mode == "constant" else 0.0

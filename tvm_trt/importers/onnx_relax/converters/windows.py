@@ -10,10 +10,12 @@ import numpy as np
 from tvm.relax import op
 
 from ....lowering import Unsupported, sizes
+from ....lowering.pooling import rounded_down
 from ....lowering.sizes import Dim
+from ....lowering.windows import read_window, window_counts
 from ..node import Node, converter
 from ..tensor import Tensor
-from .padding import pad
+from .padding import grow, pad
 
 Pads = list[tuple[Dim, Dim]]
 
@@ -47,6 +49,29 @@ class _Window:
         ]
         return [_halves(total, node.attrs["auto_pad"] == "SAME_UPPER") for total in totals]
 
+    def with_plain_sizes(self, node: Node, data: Tensor, result: Tensor) -> Tensor:
+        """TVM's formulas repeat a dynamic size wherever padding or rounding depends on it."""
+        graph, extents = node.graph, data.shape[2:]
+        if sizes.is_static(extents) or set(self.strides) == {1}:
+            return result
+        if node.attrs["auto_pad"].startswith("SAME"):
+            counts = tuple(map(sizes.ceil_div, extents, self.strides))
+            result = graph.restate(result, result.shape[:2] + counts)
+        elif _rounds_up(node):
+            before, after = zip(*self.pads(node, data), strict=True)
+            window = read_window(len(extents), self.strides, self.dilations, before + after)
+            window = rounded_down(extents, self.kernel, window, "ceil_within_data")
+            counts = window_counts(extents, self.kernel, window)
+            result = graph.restate(result, result.shape[:2] + counts)
+        # Enough strides leave one window of any axis. TensorRT would multiply them past 64 bits.
+        counts = tuple(1 if graph.sizes.largest(n) == 1 else n for n in result.shape[2:])
+        return result.reshape(result.shape[:2] + counts)
+
+
+def _rounds_up(node: Node) -> bool:
+    """With automatic padding, rounding up gives the same sizes."""
+    return bool(node.attrs.get("ceil_mode")) and node.attrs["auto_pad"] in ("NOTSET", "")
+
 
 def _explicit_pads(node: Node, rank: int) -> Pads:
     if node.attrs["auto_pad"] not in ("NOTSET", "VALID", ""):
@@ -68,7 +93,9 @@ def _with_padding(data: Tensor, pads: Pads, fill: Any) -> tuple[Tensor, list[Dim
     """The data and the `padding` attribute. What an attribute cannot hold is applied here."""
     if padding := _as_attribute(pads):
         return data, padding
-    return pad(data, [(0, 0), (0, 0), *pads], data.like(fill)), [0] * (2 * len(pads))
+    # Only automatic padding is dynamic, and it never crops.
+    apply = pad if all(map(sizes.is_static, pads)) else grow
+    return apply(data, [(0, 0), (0, 0), *pads], data.like(fill)), [0] * (2 * len(pads))
 
 
 def _add_bias(result: Tensor, bias: Tensor | None) -> Tensor:
@@ -85,11 +112,10 @@ def _with_channels(data: Tensor, channels: Dim) -> Tensor:
 def convolve(node: Node, data: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     window = _Window.of(node, weight.shape[2:])
     data = _with_channels(data, weight.shape[1] * node.attrs["group"])
-    data, padding = _with_padding(data, window.pads(node, data), 0)
+    padded, padding = _with_padding(data, window.pads(node, data), 0)
     function, groups = window.function("conv{}d"), node.attrs["group"]
-    return _add_bias(
-        data.apply(function, weight, window.strides, padding, window.dilations, groups), bias
-    )
+    result = padded.apply(function, weight, window.strides, padding, window.dilations, groups)
+    return _add_bias(window.with_plain_sizes(node, data, result), bias)
 
 
 @converter("Conv")
@@ -131,10 +157,9 @@ def transposed_convolution(node: Node) -> Tensor:
 def _pool(node: Node, name: str, data: Tensor, fill: Any, count_padding: bool) -> Tensor:
     window = _Window.of(node, node.attrs["kernel_shape"])
     padded, padding = _with_padding(data, window.pads(node, data), fill)
-    # With automatic padding, rounding up gives the same sizes.
-    ceil_mode = bool(node.attrs.get("ceil_mode")) and node.attrs["auto_pad"] in ("NOTSET", "")
-    attrs = window.kernel, window.strides, padding, window.dilations, ceil_mode, count_padding
-    result = padded.apply(window.function(name), *attrs)
+    attrs = window.kernel, window.strides, padding, window.dilations, _rounds_up(node)
+    result = padded.apply(window.function(name), *attrs, count_padding)
+    result = window.with_plain_sizes(node, data, result)
     if name.startswith("avg") and padded is not data and not count_padding:
         ones = node.graph.full([1, 1, *data.shape[2:]], 1, data.dtype)
         return result / _pool(node, name, ones, 0, count_padding=True)
