@@ -9,6 +9,7 @@ from tvm_trt_runtime.errors import ModelError
 from .building import CompiledModel, build
 from .frontends import frontend, stored_report
 from .importers import import_model
+from .input_names import with_distinct_inputs
 from .offloading import partitioned
 from .options import Options, checked_options
 from .targets import device_of, resolve_target
@@ -37,4 +38,4 @@ def import_module(model: Any, options: Options) -> tuple[Any, Mapping[str, Any]]
         raise ModelError(
             "the module is already partitioned: pass the original, or build it with TVM"
         )
-    return mod, params
+    return with_distinct_inputs(mod, params), params

@@ -7,6 +7,7 @@ from typing import Any
 from tvm_trt_runtime.errors import ModelError
 
 from .frontends import frontend, stored_report
+from .input_names import with_distinct_inputs
 from .options import Options, checked_options
 from .passes.statistics import ObservedOptions
 
@@ -20,7 +21,7 @@ def partition_for_tensorrt(
     """
     if stored_report(mod) is not None:
         raise ModelError("the module is already partitioned")
-    return partitioned(mod, params, checked_options(options))
+    return partitioned(with_distinct_inputs(mod, params or ()), params, checked_options(options))
 
 
 def partitioned(

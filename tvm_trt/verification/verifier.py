@@ -76,9 +76,11 @@ class Verifier:
             own = [
                 {k: v.astype("float32") if k in widened else v for k, v in s.items()} for s in own
             ]
+        # A module is fed by name too, so it is run with the names that its inputs were given.
+        original = given if isinstance(model, type(given)) else model
         with progress.step("Running the original"):
             try:
-                self._original, self._expected = run_original(model, own, manifest)
+                self._original, self._expected = run_original(original, own, manifest)
             except ModelError as error:
                 if inputs is not None:
                     raise
@@ -134,10 +136,12 @@ class Verifier:
         errors = []
         for number, (sample, wanted) in enumerate(zip(self._samples, self._expected, strict=True)):
             try:
-                pairs = zip(run(sample).items(), wanted, strict=True)
+                ours = run(sample)
             except InputError as error:
                 raise InputError(f"sample {number}: {error}") from error
-            errors.append({name: relative_error(ours, theirs) for (name, ours), theirs in pairs})
+            # ONNX may list one output twice.
+            pairs = zip(self._bundle.manifest.outputs, wanted, strict=True)
+            errors.append({spec.name: relative_error(ours[spec.name], x) for spec, x in pairs})
         return errors
 
     def _passes(self, run: Callable[[Arrays], Arrays], tolerance: float) -> bool:
