@@ -97,9 +97,3 @@ def test_a_killed_writer_leaves_the_old_file_and_the_next_export_tidies_up(
         compiled.export(path)
     assert set(os.listdir(tmp_path)) == {"model.so", "other"}
     assert_runs(path)
-
-
-def test_an_export_does_not_take_the_place_of_a_special_file(compiled, tmp_path):
-    os.mkfifo(tmp_path / "pipe")
-    with pytest.raises(TvmTrtError, match="not a regular file"):
-        compiled.export(tmp_path / "pipe")

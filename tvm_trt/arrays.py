@@ -1,19 +1,65 @@
 """Reads named arrays from .npz files."""
 
 import zipfile
-import zlib
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import numpy as np
 
-from tvm_trt_runtime.errors import InputError
+from tvm_trt_runtime.errors import InputError, last_line
+from tvm_trt_runtime.lfs import is_lfs_pointer, lfs_pointer_message
+from tvm_trt_runtime.subgraph import Manifest
+
+_NAMES_SHOWN = 8
+
+
+def read_inputs(path: Path, manifest: Manifest) -> dict[str, np.ndarray]:
+    arrays = read_npz(path)
+    require_input_names(arrays, path, manifest)
+    return arrays
+
+
+def require_input_names(arrays: Collection[str], path: object, manifest: Manifest) -> None:
+    """A file must have an array for each input of the model, and no other."""
+    names = [spec.name for spec in manifest.inputs]
+    faults = [f"input {name!r} is missing" for name in names if name not in arrays]
+    faults += [f"there is no input {name!r}" for name in arrays if name not in names]
+    if faults:
+        hint = ". Give np.savez each array by its name" * ("arr_0" in arrays)
+        raise InputError(
+            f"{faults[0]}: {path} holds {_some(arrays)}, "
+            f"and the model's inputs are: {_listed(names)}{hint}"
+        )
 
 
 def read_npz(path: Path) -> dict[str, np.ndarray]:
+    if is_lfs_pointer(path):
+        raise InputError(lfs_pointer_message(path))
+    arrays = {}
     try:
-        with np.lib.npyio.NpzFile(path.open("rb"), own_fid=True, allow_pickle=False) as file:
-            return {name: np.asarray(file[name]) for name in file.files}
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        # An archive is read from its end, which a pipe does not allow.
+        if path.exists() and not path.is_file():
+            raise OSError("it is not a regular file")
+        # `np.load` gives the array "x" for the name "x.npy", and the last of two of one name.
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.infolist():
+                if (name := member.filename.removesuffix(".npy")) in arrays:
+                    raise ValueError(f"it has two named {name!r}")
+                with archive.open(member) as file:
+                    array = np.lib.format.read_array(file, allow_pickle=False)
+                arrays[name] = array.astype(array.dtype.newbyteorder("="), copy=False)
+    except (OSError, MemoryError) as error:
+        reason = getattr(error, "strerror", None) or last_line(error)
+        raise InputError(f"cannot read {path}: {reason}") from None
+    except Exception as error:  # Those of zip, its codecs and NumPy's parser share no base class.
         raise InputError(f"{path} is not an .npz file of plain arrays: {error}") from None
+    return arrays
+
+
+def _some(names: Collection[str]) -> str:
+    rest = len(names) - _NAMES_SHOWN
+    return _listed(list(names)[:_NAMES_SHOWN]) + f" and {rest} more" * (rest > 0)
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(repr, names)) or "none"

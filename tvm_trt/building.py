@@ -6,24 +6,33 @@ from typing import Any
 
 from tvm_trt_runtime import progress
 from tvm_trt_runtime.errors import BuildError, TvmTrtError
-from tvm_trt_runtime.files import replacing
+from tvm_trt_runtime.outputs import Inputs, output_file, refuse_overwriting
 from tvm_trt_runtime.seal import seal
 
+from . import toolchain
 from .frontends import frontend, partition_report
 from .report import Report
+
+# Beside the data, a library has code, tables and padding.
+_CODE_BYTES = 2**18
 
 
 class CompiledModel:
     """Made by `compile`. `report` says what runs where."""
 
-    def __init__(self, executable: Any, report: Report) -> None:
+    def __init__(self, executable: Any, report: Report, size: int, sources: Inputs) -> None:
         self.report = report
         self._executable = executable
+        self._size = size
+        self._sources = sources
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the library. A file at `path` stays whole until the new one is."""
+        refuse_overwriting(Path(path), self._sources)
+        toolchain.linker()
+        toolchain.require_temporary_room(self._size)
         try:
-            with progress.step("Exporting"), replacing(Path(path)) as scratch:
+            with progress.step("Exporting"), output_file(Path(path)) as scratch:
                 # TVM picks the format by the suffix.
                 linked = scratch.with_name(f"{scratch.name}.so")
                 self._executable.export_library(str(linked))
@@ -32,17 +41,23 @@ class CompiledModel:
         except OSError as error:
             raise BuildError(f"cannot write {path}: {error.strerror}") from error
         except RuntimeError as error:
+            if words := toolchain.lack_of_room(error):
+                raise BuildError(f"cannot write {path}: {words}") from error
             raise BuildError(f"cannot link {path}: {error}") from error
 
 
-def build(mod: Any, target: Any) -> CompiledModel:
+def build(mod: Any, target: Any, sources: Inputs = ()) -> CompiledModel:
     report = partition_report(mod)
+    size = _CODE_BYTES + frontend("footprint").data_bytes(mod)
+    toolchain.require_temporary_room(size)
     try:
         with progress.step("Compiling with TVM"):
-            return CompiledModel(frontend().build(mod, target), report)
-    except TvmTrtError:
-        raise
+            return CompiledModel(frontend().build(mod, target), report, size, sources)
     except Exception as error:  # TVM's errors share no base class.
+        if words := toolchain.lack_of_room(error):
+            raise toolchain.temporary_folder_is_full(words) from error
+        if isinstance(error, TvmTrtError):
+            raise
         left = ", ".join(dict.fromkeys(fallback.op for fallback in report.fallbacks)) or "nothing"
         # nvcc's complaint comes after the whole source.
         reason = str(error).rpartition("Compilation error:")[2].strip()

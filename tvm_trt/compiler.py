@@ -12,6 +12,7 @@ from .importers import import_model
 from .input_names import with_distinct_inputs
 from .offloading import partitioned
 from .options import Options, checked_options
+from .sources import Sources
 from .targets import device_of, resolve_target
 
 
@@ -22,7 +23,8 @@ def compile(model: Any, options: Options | None = None, target: Any = "cuda") ->
     """
     frontend()
     resolved = resolve_target(target)
-    return build(import_and_partition(model, options, device_of(resolved)), resolved)
+    mod = import_and_partition(model, options, device_of(resolved))
+    return build(mod, resolved, Sources(model, options and options.samples))
 
 
 def import_and_partition(model: Any, options: Options | None, device: str | None = None) -> Any:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from .embedded import write_engines
 from .errors import BuildError
-from .files import replacing
 from .library import Library
+from .outputs import output_file, refuse_overwriting
 from .subgraph.container import padding_after
 from .weights import Weights, completed
 
@@ -27,6 +27,7 @@ def build_engines(
     from .tensorrt.ahead import build_engine
 
     target = Path(path if output is None else output)
+    refuse_overwriting(target, [("the weights", weights)])
     with Library(path) as library:
         manifest = library.bundle.manifest
         engines = [
@@ -35,7 +36,7 @@ def build_engines(
         ]
         code = library.without_engines
         try:
-            with replacing(target) as scratch, scratch.open("wb") as file:
+            with output_file(target) as scratch, scratch.open("wb") as file:
                 # The dynamic loader ignores what follows a library's own content.
                 file.writelines([code, padding_after(len(code)), *write_engines(engines)])
                 scratch.chmod(library.permissions)

@@ -11,6 +11,7 @@ from typing import Any
 
 from .embedded import EmbeddedEngine, read_engines
 from .errors import FormatError
+from .lfs import is_lfs_pointer, lfs_pointer_message
 from .seal import check_seal, container_span
 from .subgraph import Bundle
 from .subgraph.container import HEADER_SIZE, MAGIC, read_header
@@ -63,6 +64,8 @@ class Library:
             self._file = self.path.open("rb")
             if self._file.read(len(_ELF_MAGIC)) != _ELF_MAGIC:
                 self._file.close()
+                if is_lfs_pointer(path):
+                    raise FormatError(lfs_pointer_message(path))
                 raise FormatError(f"{path} is not a compiled library")
             content = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
             self.permissions = stat.S_IMODE(os.fstat(self._file.fileno()).st_mode)

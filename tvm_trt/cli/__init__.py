@@ -1,14 +1,16 @@
 """The `tvm-trt` command. Each subcommand is a module with `add_arguments` and `execute`."""
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout, suppress
 
 from tvm_trt_runtime import TvmTrtError, __version__
 
 from ..report.text import printable
 from . import bench, build, cache, compile, doctor, inspect, run, verify
+from .flags import Once
+from .streams import StandardOutput, is_standard_output
 
 _COMMANDS = {
     "compile": compile,
@@ -24,24 +26,36 @@ _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("tvm-trt", description="Run models on TensorRT through TVM.")
-    parser.add_argument("--version", action="version", version=f"tvm-trt {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    for name, command in _COMMANDS.items():
-        summary = command.__doc__
-        command.add_arguments(commands.add_parser(name, help=summary, description=summary))
-    arguments = parser.parse_args(argv)
     try:
-        status: int = _COMMANDS[arguments.command].execute(arguments)
-        sys.stdout.flush()
+        with redirect_stdout(StandardOutput(sys.stdout)):
+            return _execute(_parser().parse_args(argv))
     except TvmTrtError as error:
         message = "\n".join(map(printable, str(error).splitlines()))
-        print(f"tvm-trt: error: {message}", file=sys.stderr)
+        # The standard error may lie on the same full disk.
+        with suppress(OSError):
+            print(f"tvm-trt: error: {message}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        # The reader has gone, and Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader has gone, and wants no more.
         return 1
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("tvm-trt", description="Run models on TensorRT through TVM.")
+    parser.add_argument("--version", action="version", version=f"tvm-trt {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, command in _COMMANDS.items():
+        own = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
+        own.register("action", None, Once)
+        command.add_arguments(own)
+    return parser
+
+
+def _execute(arguments: argparse.Namespace) -> int:
+    outputs = filter(None, map(vars(arguments).get, ("output", "outputs", "html")))
+    # Text must not get into a file that goes to the standard output.
+    with redirect_stdout(sys.stderr if any(map(is_standard_output, outputs)) else sys.stdout):
+        status: int = _COMMANDS[arguments.command].execute(arguments)
     return status

@@ -10,7 +10,7 @@ from tvm_trt_runtime.errors import OptionsError
 from tvm_trt_runtime.library import Library
 from tvm_trt_runtime.samples import seeded_sample
 
-from ..arrays import read_npz
+from ..arrays import read_inputs
 from ..timing import Timing, time_model
 from .flags import add_library_arguments
 from .output import describe_arrays
@@ -30,7 +30,8 @@ def execute(arguments: argparse.Namespace) -> int:
     graphs = False if arguments.no_cuda_graphs else None
     with Library(arguments.library) as library:
         manifest, partitions = library.bundle.manifest, len(library.bundle.subgraphs)
-        arrays = read_npz(arguments.inputs) if arguments.inputs else seeded_sample(manifest)
+        given = arguments.inputs
+        arrays = read_inputs(given, manifest) if given else seeded_sample(manifest)
         model = Model(library, arguments.executor, arguments.weights, cuda_graphs=graphs)
     on_cpu = (arguments.executor or os.environ.get("TVM_TRT_EXECUTOR")) == "reference"
     gpu = None if on_cpu else cuda.current_device_index()

@@ -4,11 +4,11 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from tvm_trt_runtime.errors import OptionsError
+from tvm_trt_runtime.outputs import refuse_overwriting
 
 from ..compiler import compile
 from ..report.text import printable
-from .flags import add_option_flags, options_from
+from .flags import add_option_flags, files_read, options_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,8 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     output = arguments.output or Path(f"{arguments.model.stem}.so")
-    if output.resolve() == arguments.model.resolve():
-        raise OptionsError(f"the library would overwrite the model {arguments.model}")
+    refuse_overwriting(output, files_read(arguments))
     options = dataclasses.replace(options_from(arguments), strip_weights=arguments.strip_weights)
     compiled = compile(arguments.model, options, arguments.target)
     compiled.export(output)

@@ -1,18 +1,18 @@
 """Check that this machine has all that tvm_trt needs."""
 
 import argparse
-import shutil
 from collections.abc import Callable
 
 import numpy as np
 
 from tvm_trt_runtime import TvmTrtError, __version__, bridge, cuda
 from tvm_trt_runtime.buffers import Buffer
-from tvm_trt_runtime.errors import ExecutionError, UnavailableError
+from tvm_trt_runtime.errors import ExecutionError
 from tvm_trt_runtime.subgraph import Node, Subgraph, Tensor
 from tvm_trt_runtime.subgraph.primitives import Binary
 
 from ..frontends import frontend
+from ..toolchain import linker
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def execute(arguments: argparse.Namespace) -> int:
     print(f"tvm_trt {__version__}")
     checks = {
         "TVM": _tvm,
-        "C++ compiler": _compiler,
+        "C++ compiler": linker,
         "Reference executor": _reference,
         "TensorRT": _tensorrt,
         "GPU": _gpu,
@@ -46,13 +46,6 @@ def _tvm() -> str:
     import tvm
 
     return f"{tvm.__version__}, with {str(bridge.installed_frontend()).title()}"
-
-
-def _compiler() -> str:
-    found = shutil.which("g++") or shutil.which("clang++")
-    if not found:
-        raise UnavailableError("exporting a library needs one: install g++")
-    return found
 
 
 def _reference() -> str:

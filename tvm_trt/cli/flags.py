@@ -2,14 +2,33 @@
 
 import argparse
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from tvm_trt_runtime.bridge.session import EXECUTORS
 
 from ..options import CALIBRATIONS, PRECISIONS, QUANTIZATIONS, Options
+from ..sources import Sources
 from ..user_rules import load_rules
+
+
+class Once(argparse.Action):
+    """Stores a value. argparse's own action would drop an earlier one without a word."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        earlier = vars(namespace).setdefault("_given", {}).setdefault(self.dest, value)
+        if earlier is not value and earlier != value:
+            raise argparse.ArgumentError(self, f"given twice, as {earlier} and as {value}")
+        setattr(namespace, self.dest, value)
+
+
+class _OncePerName(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        pairs, (name, sizes) = getattr(namespace, self.dest), value
+        if dict(pairs).get(name, sizes) != sizes:
+            raise argparse.ArgumentError(self, f"given twice for {name!r}, with different sizes")
+        setattr(namespace, self.dest, [*pairs, value])
 
 
 def add_library_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +42,7 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dim",
         type=_dim,
-        action="append",
+        action=_OncePerName,
         default=[],
         metavar="NAME=MIN:OPT:MAX",
         help="bound a named dimension, or fix it with NAME=SIZE",
@@ -31,7 +50,7 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shape",
         type=_shape,
-        action="append",
+        action=_OncePerName,
         default=[],
         metavar="INPUT=1x3x224x224",
         help="fix an input's shape, or bound it with three shapes, MIN:OPT:MAX",
@@ -133,6 +152,12 @@ def options_from(arguments: argparse.Namespace) -> Options:
         calibration=arguments.calibration,
         samples=arguments.samples,
     )
+
+
+def files_read(arguments: argparse.Namespace) -> Iterator[tuple[str, object]]:
+    """The role and the path of each file that a model and its options stand for."""
+    yield from (("the rules", path) for path in arguments.rules)
+    yield from Sources(arguments.model, arguments.samples)
 
 
 def flags_for(options: Options, rules: Sequence[Path] = ()) -> str:

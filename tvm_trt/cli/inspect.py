@@ -2,13 +2,14 @@
 
 import argparse
 import json
+import os
 import sys
 from pathlib import Path
 
 from tvm_trt_runtime import records
 from tvm_trt_runtime.errors import OptionsError
-from tvm_trt_runtime.files import replacing
 from tvm_trt_runtime.library import Library, is_library
+from tvm_trt_runtime.outputs import output_file, refuse_overwriting
 from tvm_trt_runtime.subgraph import Bundle, Manifest
 from tvm_trt_runtime.subgraph.container import Chunks
 
@@ -16,10 +17,10 @@ from ..compiler import import_and_partition
 from ..frontends import stored_bundle
 from ..options import Options
 from ..report import Report
-from ..report.dump import dump_files
+from ..report.dump import dump_files, dump_names
 from ..report.page import render_page
 from ..report.text import describe_bounds, describe_tensor, printable
-from .flags import add_option_flags, options_from
+from .flags import add_option_flags, files_read, options_from
 from .output import writing
 
 
@@ -37,14 +38,15 @@ def execute(arguments: argparse.Namespace) -> int:
     bundle = _bundle(arguments)
     if arguments.dump and bundle.manifest.left_out():
         raise OptionsError(f"{model} was compiled without its weights, so dump its model instead")
+    _check_outputs(arguments, len(bundle.subgraphs))
     (_print_json if arguments.json else _print_text)(bundle.manifest)
     if arguments.dump:
         with writing(arguments.dump):
             arguments.dump.mkdir(parents=True, exist_ok=True)
         for name, chunks in dump_files(bundle.subgraphs):
-            _write(arguments.dump / name, chunks, model)
+            _write(arguments.dump / name, chunks)
     if arguments.html:
-        _write(arguments.html, [render_page(bundle, model.name).encode()], model)
+        _write(arguments.html, [render_page(bundle, model.name).encode()])
     for path in filter(None, (arguments.dump, arguments.html)):
         # Not on the standard output, which may be JSON.
         print(printable(f"Wrote {path}"), file=sys.stderr)
@@ -78,9 +80,15 @@ def _print_text(manifest: Manifest) -> None:
     print(Report.from_dict(manifest.report))
 
 
-def _write(path: Path, chunks: Chunks, model: Path) -> None:
-    with writing(path):
-        if path.exists() and path.samefile(model):
-            raise OptionsError(f"{path} would overwrite the model")
-        with replacing(path) as scratch, scratch.open("wb") as file:
-            file.writelines(chunks)
+def _check_outputs(arguments: argparse.Namespace, partitions: int) -> None:
+    """Before the first is written, so that a refusal leaves no half of a dump."""
+    paths = [arguments.dump / name for name in dump_names(partitions)] if arguments.dump else []
+    paths += [arguments.html] if arguments.html else []
+    inputs = list(files_read(arguments)) if any(map(os.path.isfile, paths)) else []
+    for path in paths:
+        refuse_overwriting(path, inputs)
+
+
+def _write(path: Path, chunks: Chunks) -> None:
+    with writing(path), output_file(path) as scratch, scratch.open("wb") as file:
+        file.writelines(chunks)

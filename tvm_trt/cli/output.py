@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tvm_trt_runtime.errors import TvmTrtError
-from tvm_trt_runtime.files import replacing
+from tvm_trt_runtime.outputs import output_file
 from tvm_trt_runtime.subgraph import TensorSpec
 from tvm_trt_runtime.text import archive_member
 
@@ -29,7 +29,7 @@ def writing(path: Path) -> Iterator[None]:
 
 def write_npz(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     # `np.savez` takes names as keywords, so it fails on an output called "file".
-    with writing(path), replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+    with writing(path), output_file(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{archive_member(name)}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)

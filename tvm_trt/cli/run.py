@@ -3,9 +3,11 @@
 import argparse
 from pathlib import Path
 
-from tvm_trt_runtime import load
+from tvm_trt_runtime import Model
+from tvm_trt_runtime.library import Library
+from tvm_trt_runtime.outputs import refuse_overwriting
 
-from ..arrays import read_npz
+from ..arrays import read_inputs
 from .flags import add_library_arguments
 from .output import describe_arrays, write_npz
 
@@ -16,8 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    inputs = read_npz(arguments.inputs) if arguments.inputs else {}
-    outputs = load(arguments.library, arguments.executor, weights=arguments.weights).run(inputs)
+    if arguments.outputs:
+        roles = "library", "inputs", "weights"
+        refuse_overwriting(arguments.outputs, ((f"the {r}", getattr(arguments, r)) for r in roles))
+    with Library(arguments.library) as library:
+        inputs = read_inputs(arguments.inputs, library.bundle.manifest) if arguments.inputs else {}
+        model = Model(library, arguments.executor, arguments.weights)
+    outputs = model.run(inputs)
     if arguments.outputs:
         write_npz(arguments.outputs, outputs)
     for line in describe_arrays(outputs):

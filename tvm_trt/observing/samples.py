@@ -12,7 +12,7 @@ from tvm_trt_runtime.dtypes import to_numpy
 from tvm_trt_runtime.errors import InputError
 from tvm_trt_runtime.subgraph import Manifest, TensorSpec
 
-from ..arrays import read_npz
+from ..arrays import read_npz, require_input_names
 from ..options import Samples
 
 Arrays = dict[str, np.ndarray]
@@ -41,9 +41,12 @@ def read_samples(samples: Samples, manifest: Manifest, retyped: str | None = Non
 
 def _split(arrays: Arrays, manifest: Manifest, path: object) -> list[Arrays]:
     """A file holds one sample, samples stacked on a new axis, or one long batch to be cut up."""
+    if not arrays:
+        return []
+    require_input_names(arrays, path, manifest)
     specs = manifest.inputs
-    if {spec.name for spec in specs} != set(arrays) or not all(a.ndim for a in arrays.values()):
-        return [arrays] if arrays else []
+    if not all(array.ndim for array in arrays.values()):
+        return [arrays]
     lengths = {name: len(array) for name, array in arrays.items()}
     extra_axes = {arrays[s.name].ndim - len(s.shape) for s in specs if s.shape is not None}
     if extra_axes == {1}:

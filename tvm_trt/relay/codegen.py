@@ -35,9 +35,13 @@ def attach(mod: Any, partitions: Sequence[tuple[Any, Region]], bundle: Bundle) -
     return mod.with_attr(REPORT, tvm.runtime.String(json.dumps(bundle.manifest.report)))
 
 
-def stored_container(mod: Any) -> np.ndarray:
+def container_tensor(mod: Any) -> Any:
     found = [mod.get_attr(CONTAINER), *(attribute(f, CONTAINER) for f in mod.functions.values())]
-    container: np.ndarray = next(each for each in found if each is not None).numpy()
+    return next(each for each in found if each is not None)
+
+
+def stored_container(mod: Any) -> np.ndarray:
+    container: np.ndarray = container_tensor(mod).numpy()
     return container
 
 

@@ -28,6 +28,12 @@ def dump_files(subgraphs: Sequence[Subgraph]) -> Iterator[tuple[str, Chunks]]:
         yield from _onnx_files(subgraph, f"{stem}.onnx")
 
 
+def dump_names(partitions: int) -> list[str]:
+    """All that `dump_files` may give."""
+    suffixes = ".json", _WEIGHTS, ".onnx", ".onnx.data"
+    return [f"partition{number}{suffix}" for number in range(partitions) for suffix in suffixes]
+
+
 def read_dump(path: str | os.PathLike[str]) -> Subgraph:
     """The subgraph in a JSON file that `tvm-trt inspect --dump` wrote, with its weights."""
     weights = Path(path).with_suffix(_WEIGHTS)
