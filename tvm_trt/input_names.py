@@ -18,7 +18,8 @@ def with_distinct_inputs(mod: Any, weights: Collection[str] = ()) -> Any:
     front = frontend("renaming")
     names = front.parameter_names(mod)
     repeated = [name for name, count in Counter(names).items() if count > 1]
-    taken, renamed = {*names, *weights}, {}
+    taken = {*names, *weights}
+    renamed: dict[int, str] = {}
     for name in repeated:
         if name in weights:
             raise ModelError(
