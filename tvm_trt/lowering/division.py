@@ -38,8 +38,10 @@ def remainder(graph: GraphBuilder, left: Value, right: Value) -> Value:
     if left.dtype not in FLOATS:
         return trunc_mod(graph, left, right)
     signed = graph.cast(left, "float32")
+    if (step := _power_of_two(right)) is not None:
+        return graph.cast(_remainder_by_power_of_two(graph, signed, step), left.dtype)
     dividend, divisor = graph.unary("abs", signed), graph.unary("abs", graph.cast(right, "float32"))
-    modulus, low, unit = _split(graph, divisor, 0)
+    modulus, low, factors = _split(graph, divisor, 0)
     rest, high, _ = _split(graph, dividend, low)
     modulus = graph.binary("max", modulus, 1)
     pending = graph.binary("sub", high, low)
@@ -48,7 +50,9 @@ def remainder(graph: GraphBuilder, left: Value, right: Value) -> Value:
         shift = graph.binary("min", pending, _SHIFT)
         rest = trunc_mod(graph, graph.binary("mul", rest, graph.gather(powers, shift, 0)), modulus)
         pending = graph.binary("sub", pending, shift)
-    size = graph.binary("mul", graph.cast(rest, "float32"), unit)
+    size = graph.cast(rest, "float32")
+    for factor in factors:
+        size = graph.binary("mul", size, factor)
     result = graph.binary("mul", size, graph.unary("sign", signed))
     result = graph.select(graph.binary("less", dividend, divisor), signed, result)
     is_finite = graph.binary("less", dividend, math.inf)
@@ -56,12 +60,32 @@ def remainder(graph: GraphBuilder, left: Value, right: Value) -> Value:
     return graph.cast(graph.select(is_defined, result, math.nan), left.dtype)
 
 
-def _split(graph: GraphBuilder, size: Value, lowest: Operand) -> tuple[Value, Value, Value]:
-    """An integer mantissa, the number of a power of two, and that power: size is their product."""
+def _power_of_two(divisor: Value) -> float | None:
+    """The size of a constant that is 1, 2, 4 and so on. No refit changes a scalar."""
+    size = abs(float(divisor.weight.data)) if divisor.weight and not divisor.rank else 0
+    return size if 1 <= size < 2**_HIGHEST_EXPONENT and math.frexp(size)[0] == 0.5 else None
+
+
+def _remainder_by_power_of_two(graph: GraphBuilder, data: Value, step: float) -> Value:
+    """Here no step rounds, so the short formula is exact."""
+    size = graph.unary("abs", data)
+    whole = graph.binary("mul", graph.unary("floor", graph.binary("mul", size, 1 / step)), step)
+    rest = graph.binary("mul", graph.binary("sub", size, whole), graph.unary("sign", data))
+    return graph.select(graph.binary("less", size, step), data, rest)
+
+
+def _split(graph: GraphBuilder, size: Value, lowest: Operand) -> tuple[Value, Value, list[Value]]:
+    """An integer mantissa, the number of a power of two, and two factors of that power.
+
+    The power itself may be subnormal, and then a GPU's division by it overflows.
+    """
     count = _HIGHEST_EXPONENT - _LOWEST_EXPONENT - _MANTISSA_BITS + 2
     rough = graph.binary("div", graph.unary("log", size), math.log(2))
     number = graph.cast(graph.binary("sub", rough, _LOWEST_EXPONENT + _MANTISSA_BITS), "int32")
     number = graph.binary("min", graph.binary("max", number, lowest), count - 1)
-    units = graph.constant(2.0 ** (_LOWEST_EXPONENT + np.arange(count)), "float32")
-    unit = graph.gather(units, number, 0)
-    return graph.cast(graph.binary("div", size, unit), "int64"), number, unit
+    exponents = _LOWEST_EXPONENT + np.arange(count)
+    tables = (graph.constant(2.0 ** ((exponents + odd) // 2), "float32") for odd in (0, 1))
+    factors = [graph.gather(table, number, 0) for table in tables]
+    for factor in factors:
+        size = graph.binary("div", size, factor)
+    return graph.cast(size, "int64"), number, factors

@@ -8,7 +8,17 @@ import torch
 
 from tvm_trt_runtime.errors import ModelError
 
-from . import indexing, layers, movement, pointwise, reductions, spatial  # noqa: F401
+from . import (  # noqa: F401
+    division,
+    indexing,
+    layers,
+    movement,
+    pointwise,
+    reductions,
+    resizing,
+    spatial,
+    special,
+)
 from .site import CONVERTERS
 
 ASSERTIONS = ("_assert_async.default", "_assert_async.msg", "_assert_scalar.default")
@@ -17,7 +27,7 @@ _BUILT_IN = ("aten", "prims")
 _KEPT_WHOLE = {
     *("linear", "matmul", "layer_norm", "scaled_dot_product_attention", "silu", "pad"),
     *("masked_fill", "masked_select"),
-    *(f"upsample_{method}2d.vec" for method in ("nearest", "bilinear", "bicubic")),
+    *(name for name in CONVERTERS if "upsample_" in name),
     *(f"{pool}_pool{count}d" for pool in ("max", "avg", "adaptive_avg") for count in (1, 2, 3)),
 }
 

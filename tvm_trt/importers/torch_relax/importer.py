@@ -30,7 +30,6 @@ from .weights import Weights
 _FROM_TVM = (
     "_assert_async.default",
     "_assert_async.msg",
-    "bucketize.Tensor",
     "median.default",
     "median.dim",
 )

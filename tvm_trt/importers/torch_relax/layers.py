@@ -59,7 +59,10 @@ def group_norm(at: Site, x: Any, weight: Any, bias: Any, *arguments: Any) -> lis
     _batch, channels, _area, groups, epsilon = arguments
     x = at.reshape(x, [*at.shape, 1]) if rank_of(x) == 2 else x
     axes = list(range(2, rank_of(x)))
-    result = op.nn.group_norm(x, *_affine(at, weight, bias, [channels]), groups, 1, axes, epsilon)
+    # Relax's op takes no bfloat16.
+    dtype = "float32" if at.dtype == "bfloat16" else at.dtype
+    operands = (at.tensor(each, dtype) for each in (x, *_affine(at, weight, bias, [channels])))
+    result = op.nn.group_norm(*operands, groups, 1, axes, epsilon)
     return [at.reshape(result, at.shape), None, None]
 
 

@@ -123,6 +123,12 @@ def pad(at: Site, x: Any, widths: Sequence[Any], mode: str, value: Any) -> Any:
     value = 0 if value is None else value
     pairs = list(zip(widths[::2], widths[1::2], strict=True))
     if is_static(widths) and isinstance(value, int | float):
+        if mode == "circular":
+            # In this mode alone, PyTorch crops first.
+            for axis, (before, after) in enumerate(pairs, 1):
+                length = shape_of(x)[-axis] + min(before, 0) + min(after, 0)
+                x = at.narrow(x, -axis, max(-before, 0), at.symbols.simplify(length))
+            pairs = [(max(before, 0), max(after, 0)) for before, after in pairs]
         ordered = [(0, 0)] * (rank_of(x) - len(pairs)) + pairs[::-1]
         return op.nn.pad(x, [width for pair in ordered for width in pair], mode, float(value))
     if mode != "constant":

@@ -45,17 +45,12 @@ _BINARY = {
     "logical_and": (None, op.logical_and),
     "logical_or": (None, op.logical_or),
     "logical_xor": (None, op.logical_xor),
-    "bitwise_left_shift": (op.left_shift, None),
-    "bitwise_right_shift": (op.right_shift, None),
-    "__lshift__": (op.left_shift, None),
-    "__rshift__": (op.right_shift, None),
-    "remainder": (op.floor_mod, None),
-    "fmod": (op.mod, None),
     "atan2": (op.atan2, None),
 }
 _COMPARISONS = {
     "eq": op.equal,
-    "ne": op.not_equal,
+    # On the CPU, TVM's not_equal is false for a NaN.
+    "ne": lambda left, right: op.logical_not(op.equal(left, right)),
     "lt": op.less,
     "le": op.less_equal,
     "gt": op.greater,
@@ -76,13 +71,30 @@ def _float_test(function: Callable[..., Any], at: Site, x: Any) -> Any:
 
 
 def _binary(forms: tuple[Any, Any], at: Site, left: Any, right: Any) -> Any:
-    return forms[at.dtype == "bool"](*_operands(at, left, right))
+    return forms[at.dtype == "bool"](*operands_of(at, left, right))
 
 
 def _compare(function: Callable[..., Any], at: Site, left: Any, right: Any) -> Any:
+    return function(*promoted(at, left, right))
+
+
+def promoted(at: Site, left: Any, right: Any) -> list[Any]:
+    """In the dtype in which PyTorch compares them."""
     common = torch.result_type(_stand_in(left), _stand_in(right))
     dtype = "int32" if common == torch.bool else dtype_name(common)
-    return function(at.tensor(left, dtype), at.tensor(right, dtype))
+    return [at.tensor(left, dtype), at.tensor(right, dtype)]
+
+
+def _shift(is_left: bool, at: Site, x: Any, amount: Any) -> Any:
+    """TVM does not define a shift by the width or more. In PyTorch all bits are shifted out."""
+    function = op.left_shift if is_left else op.right_shift
+    x, last = at.tensor(x), torch.iinfo(getattr(torch, at.dtype)).bits - 1
+    if isinstance(amount, int) and 0 <= amount <= last:
+        return function(x, at.tensor(amount))
+    amount, zero, limit = map(at.tensor, (amount, 0, last))
+    fits = at.emit(op.logical_and(op.greater_equal(amount, zero), op.less_equal(amount, limit)))
+    shifted = function(x, op.where(fits, amount, limit))
+    return op.where(fits, shifted, zero) if is_left or "uint" in at.dtype else shifted
 
 
 register_family(_unary, _UNARY)
@@ -92,6 +104,8 @@ register_family(
 register_family(_float_test, {"isnan": op.isnan, "isinf": op.isinf})
 register_family(_binary, _BINARY)
 register_family(_compare, _COMPARISONS)
+register_family(_shift, {"bitwise_left_shift": True, "bitwise_right_shift": False})
+register_family(_shift, {"__lshift__": True, "__rshift__": False})
 
 
 def _stand_in(operand: Any) -> Any:
@@ -101,7 +115,7 @@ def _stand_in(operand: Any) -> Any:
     return operand if isinstance(operand, bool | int | float) else 0
 
 
-def _operands(at: Site, *operands: Any) -> list[Any]:
+def operands_of(at: Site, *operands: Any) -> list[Any]:
     """In the result's dtype, unless a number does not fit float16: PyTorch keeps it wider."""
     half = torch.finfo(torch.float16)
     numbers = [abs(each) for each in operands if isinstance(each, int | float)]
@@ -112,7 +126,7 @@ def _operands(at: Site, *operands: Any) -> list[Any]:
 
 def scaled(at: Site, x: Any, factor: Any) -> Any:
     is_one = isinstance(factor, int | float) and factor == 1
-    return x if is_one else at.emit(op.multiply(*_operands(at, x, factor)))
+    return x if is_one else at.emit(op.multiply(*operands_of(at, x, factor)))
 
 
 @converter("add")
@@ -122,16 +136,7 @@ def add(at: Site, left: Any, right: Any, alpha: Any = 1) -> Any:
 
 @converter("sub")
 def subtract(at: Site, left: Any, right: Any, alpha: Any = 1) -> Any:
-    return op.subtract(*_operands(at, left, scaled(at, right, alpha)))
-
-
-@converter("div", "truediv")
-def divide(at: Site, left: Any, right: Any, rounding: str | None = None) -> Any:
-    operands = _operands(at, left, right)
-    if rounding == "floor":
-        return op.floor_divide(*operands)
-    quotient = op.divide(*operands)
-    return op.trunc(quotient) if rounding and "float" in at.dtype else quotient
+    return op.subtract(*operands_of(at, left, scaled(at, right, alpha)))
 
 
 @converter("pow")
@@ -140,12 +145,10 @@ def power(at: Site, base: Any, exponent: Any) -> Any:
     is_small = isinstance(exponent, int | float) and exponent in (1, 2, 3)
     if is_small or (isinstance(exponent, int) and exponent > 0 and "int" in at.dtype):
         return functools.reduce(op.multiply, [base] * int(exponent))
+    if isinstance(exponent, float) and abs(exponent) == 0.5 and at.dtype != "float16":
+        # PyTorch then takes the root, which differs at -0 and at minus infinity.
+        return op.sqrt(base) if exponent > 0 else op.rsqrt(base)
     return op.ones_like(base) if is_size(exponent, 0) else op.power(base, at.tensor(exponent))
-
-
-@converter("reciprocal")
-def reciprocal(at: Site, x: Any) -> Any:
-    return divide(at, 1, x)
 
 
 @converter("bitwise_not")
@@ -168,41 +171,10 @@ def exp2(at: Site, x: Any) -> Any:
     return power(at, 2.0, x)
 
 
-@converter("erfc")
-def erfc(at: Site, x: Any) -> Any:
-    return subtract(at, 1, op.erf(at.tensor(x)))
-
-
-@converter("hypot")
-def hypot(at: Site, left: Any, right: Any) -> Any:
-    return op.sqrt(op.add(*(op.square(at.tensor(each, at.wide_dtype)) for each in (left, right))))
-
-
 @converter("round.decimals")
 def round_to_decimals(at: Site, x: Any, decimals: int) -> Any:
     factor = at.tensor(10.0**decimals, at.wide_dtype)
     return op.divide(op.round(op.multiply(at.tensor(x, at.wide_dtype), factor)), factor)
-
-
-@converter("log1p")
-def log1p(at: Site, x: Any) -> Any:
-    x = at.tensor(x)
-    return _precise_near_zero(at, x, op.log(op.add(x, at.tensor(1))), -1 / 2, 1 / 3)
-
-
-@converter("expm1")
-def expm1(at: Site, x: Any) -> Any:
-    x = at.tensor(x)
-    return _precise_near_zero(at, x, op.subtract(op.exp(x), at.tensor(1)), 1 / 2, 1 / 6)
-
-
-def _precise_near_zero(at: Site, x: Any, plain: Any, second: float, third: float) -> Any:
-    """`plain` loses the digits of a small `x`, so there the start of its series stands in."""
-    series = at.tensor(third)
-    for coefficient in (second, 1):
-        series = op.add(op.multiply(series, x), at.tensor(coefficient))
-    limit = at.tensor(torch.finfo(getattr(torch, at.dtype)).eps ** 0.25)
-    return op.where(op.less(op.abs(x), limit), op.multiply(series, x), plain)
 
 
 @converter("clamp", "hardtanh")
@@ -222,12 +194,6 @@ def gelu(at: Site, x: Any, approximate: str) -> Any:
 @converter("leaky_relu")
 def leaky_relu(at: Site, x: Any, slope: float) -> Any:
     return op.nn.leakyrelu(x, float(slope))
-
-
-@converter("elu")
-def elu(at: Site, x: Any, alpha: float, scale: float, input_scale: float) -> Any:
-    below = scaled(at, expm1(at, scaled(at, x, input_scale)), alpha)
-    return scaled(at, op.where(op.greater(x, at.tensor(0)), x, below), scale)
 
 
 @converter("where.self")

@@ -6,6 +6,7 @@ from typing import Any
 
 from tvm.relax import op
 
+from .pointwise import promoted
 from .site import Site, converter, dtype_of, rank_of, register_family, shape_of
 
 Axes = int | Sequence[int] | None
@@ -79,7 +80,7 @@ def vector_norm(at: Site, x: Any, order: float, axes: Axes, *_: Any) -> Any:
     if math.isinf(order):
         result = (op.max if order > 0 else op.min)(x, axes)
     elif order in (0, 1):
-        result = op.sum(x if order else op.sign(x), axes)
+        result = op.sum(x if order else at.tensor(at.tensor(x, "bool"), dtype), axes)
     elif order == 2:
         result = op.sqrt(op.sum(op.multiply(x, x), axes))
     else:
@@ -103,6 +104,8 @@ def kth_value(at: Site, x: Any, place: Any, axis: int, _keep: bool) -> list[Any]
 
 @converter("sort.default")
 def sort(at: Site, x: Any, axis: int, descending: bool) -> list[Any]:
+    if not rank_of(x):
+        return [x, at.tensor(0, "int64")]
     order = at.emit(op.argsort(x, axis, descending, "int64"))
     return [at.emit(op.gather_elements(x, order, axis % rank_of(x))), order]
 
@@ -112,11 +115,18 @@ def stable_sort(at: Site, x: Any, _stable: bool | None, axis: int, descending: b
     return sort(at, x, axis, descending)
 
 
-@converter("_softmax")
-def softmax(at: Site, x: Any, axis: int, _widens: bool) -> Any:
-    return op.nn.softmax(at.tensor(x), axis)
+@converter("bucketize.Tensor")
+def bucketize(at: Site, x: Any, boundaries: Any, is_int32: bool, right: bool) -> Any:
+    x, boundaries = promoted(at, x, boundaries)
+    found = op.bucketize(x, boundaries, is_int32, right)
+    if "float" not in dtype_of(x):
+        return found
+    # To PyTorch, a NaN is above every number.
+    return op.where(op.isnan(x), at.tensor(shape_of(boundaries)[0]), at.tensor(found))
 
 
-@converter("_log_softmax")
-def log_softmax(at: Site, x: Any, axis: int, _widens: bool) -> Any:
-    return op.nn.log_softmax(at.tensor(x), axis)
+def _softmax(function: Callable[..., Any], at: Site, x: Any, axis: int, _widens: bool) -> Any:
+    return at.reshape(function(at.reshape(at.tensor(x), at.shape or [1]), axis), at.shape)
+
+
+register_family(_softmax, {"_softmax": op.nn.softmax, "_log_softmax": op.nn.log_softmax})

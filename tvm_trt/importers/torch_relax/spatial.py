@@ -1,4 +1,4 @@
-"""Convolution, pooling and resizing."""
+"""Convolution, pooling and grid sampling."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -93,61 +93,3 @@ def grid_sample(at: Site, x: Any, grid: Any, method: int, padding: int, aligns: 
         ("zeros", "border", "reflection")[padding],
         aligns,
     )
-
-
-def _maps_by_sizes(at: Site, x: Any, scales: Sequence[float] | None) -> bool:
-    """PyTorch places samples by the scales, and Relax by the sizes, which it rounded down."""
-    return all(
-        (size * scale if isinstance(size, int) else float(scale)).is_integer()
-        for size, scale in zip(shape_of(x)[2:], scales or (), strict=False)
-    )
-
-
-@converter("upsample_nearest2d.vec")
-def nearest(at: Site, x: Any, _size: Any, scales: Sequence[float] | None) -> Any:
-    if scales is None or _maps_by_sizes(at, x, scales):
-        return op.image.resize2d(
-            x, at.shape[2:], None, "NCHW", "nearest_neighbor", "asymmetric", "floor"
-        )
-    for axis, scale in enumerate(scales, 2):
-        x = _samples(at, x, axis, _sources(at, axis, scale, 0))
-    return x
-
-
-@converter("upsample_bilinear2d.vec")
-def bilinear(at: Site, x: Any, _size: Any, aligns: bool, scales: Sequence[float] | None) -> Any:
-    if scales is None or aligns or _maps_by_sizes(at, x, scales):
-        return _interpolate(at, x, "linear", aligns)
-    for axis, scale in enumerate(scales, 2):
-        sources = _sources(at, axis, scale, 0.5)
-        below = _samples(at, x, axis, sources)
-        above = _samples(at, x, axis, op.add(sources, at.tensor(1, "float32")))
-        fraction = at.tensor(op.subtract(sources, op.floor(sources)))
-        fraction = at.reshape(fraction, [at.shape[axis]] + [1] * (3 - axis))
-        x = at.emit(op.add(below, op.multiply(op.subtract(above, below), fraction)))
-    return x
-
-
-@converter("upsample_bicubic2d.vec")
-def bicubic(at: Site, x: Any, _size: Any, aligns: bool, scales: Sequence[float] | None) -> Any:
-    if not (aligns or _maps_by_sizes(at, x, scales)):
-        raise Refused("a scale gives a fractional size: pass the size instead")
-    return _interpolate(at, x, "cubic", aligns)
-
-
-def _interpolate(at: Site, x: Any, method: str, aligns: bool) -> Any:
-    mode = "align_corners" if aligns else "half_pixel"
-    return op.image.resize2d(x, at.shape[2:], None, "NCHW", method, mode, cubic_alpha=-0.75)
-
-
-def _sources(at: Site, axis: int, scale: float, centre: float) -> Any:
-    """Where each element of the result lies in the operand."""
-    targets, shift, step, zero = (
-        at.tensor(each, "float32") for each in (at.arange(at.shape[axis]), centre, 1 / scale, 0)
-    )
-    return at.emit(op.maximum(op.subtract(op.multiply(op.add(targets, shift), step), shift), zero))
-
-
-def _samples(at: Site, x: Any, axis: int, sources: Any) -> Any:
-    last = at.tensor(shape_of(x)[axis] - 1, "int64")
-    return at.emit(op.take(x, op.minimum(at.tensor(sources, "int64"), last), axis))
