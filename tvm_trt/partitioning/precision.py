@@ -28,6 +28,8 @@ from .steps import Step
 
 # Parts of the names of TVM's ops that pick by value, or that may: a kernel is opaque.
 _DECIDING_OPS = ("unique", "sort", "topk", "suppression", "valid_counts", "call_")
+# And of those that read their first operand at the positions in the others, or raise it to them.
+_POSITIONED_OPS = ("roi_", "grid_sample", "crop_and_resize", "power")
 
 
 def apply_passes(order: Sequence[Step | Region], options: Options) -> dict[Region, Precision]:
@@ -102,6 +104,8 @@ def _deciding_values(order: Sequence[Step | Region]) -> set[Value]:
             )
         elif _decides(item) or not found.isdisjoint(item.results):
             found.update(value for value in item.operands if "float" in value.dtype)
+        elif any(part in (item.op or "") for part in _POSITIONED_OPS):
+            found.update(item.operands[1:])
     return found
 
 

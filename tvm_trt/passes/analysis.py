@@ -4,6 +4,8 @@ import functools
 import math
 from collections.abc import Collection
 
+import numpy as np
+
 from tvm_trt_runtime.subgraph import Node, Subgraph, Tensor
 from tvm_trt_runtime.subgraph import primitives as p
 from tvm_trt_runtime.subgraph.dataflow import Dataflow, floats, is_move, kind, scalar_of
@@ -37,7 +39,9 @@ class Analysis:
         flow = self.flow = Dataflow(subgraph)
         self.masks = find_masks(flow)
         self.mask_parts = flow.upstream(self.masks.values(), lambda node: True)
-        self.deciding = hazards.deciding_tensors(flow, deciding_outputs)
+        self.exact = {node for node in subgraph.nodes if self._needs_exact_integer(node)}
+        compared = [t for node in self.exact if kind(node) in p.COMPARISONS for t in node.inputs]
+        self.deciding = hazards.deciding_tensors(flow, [*deciding_outputs, *compared])
         self.counted = hazards.counted_tensors(flow)
         self.near_integers = hazards.near_integers(flow)
         self.saturating = _saturating(flow)
@@ -49,6 +53,18 @@ class Analysis:
         self.fragile: set[Tensor] = set()
         # The number of saturated masks in low-precision scores.
         self.masked: dict[Tensor, int] = {}
+
+    def _needs_exact_integer(self, node: Node) -> bool:
+        """As a bound, an offset or a label, 2049 is not 2048. As a factor it nearly is."""
+        if isinstance(node.op, p.Activation):
+            constants = [np.array([node.op.alpha, node.op.beta])] * (node.op.kind == "clip")
+        elif is_move(node) or (isinstance(node.op, p.Binary) and kind(node) not in ("mul", "div")):
+            operands = (each for each in floats(node.inputs) if each is not self.masks.get(node))
+            constants = [each.weight.data for each in operands if each.weight]
+        else:
+            return False
+        is_mask = node.outputs[0] in self.mask_parts
+        return not is_mask and any(map(self.limits.rounds_integers, constants))
 
     def grows(self, node: Node) -> bool:
         return hazards.is_power(node) and node.outputs[0] not in self.saturating

@@ -60,6 +60,9 @@ def decided_on(flow: Dataflow, node: Node) -> tuple[Tensor, ...]:
         case p.Binary("equal"):
             # This is how arg-max finds its place. A test against a constant is a mask.
             decides = not any(operand.weight for operand in node.inputs)
+        case p.Binary("pow") if not node.inputs[1].weight:
+            # Whether the exponent is odd, even or neither decides the sign, or makes a NaN.
+            return node.inputs[1:]
         case p.Quantize():
             decides = result in flow.outputs or any(kind(n) == "cast" for n in flow.users[result])
         case p.GridSample():

@@ -48,6 +48,8 @@ def by_weights(node: Node, facts: Analysis) -> str | None:
         return f"a constant is too large for {facts.limits.dtype}"
     if facts.has_tiny_constant(node):
         return f"a constant is too small for {facts.limits.dtype}"
+    if node in facts.exact:
+        return f"a constant is an integer that {facts.limits.dtype} would round"
     return None
 
 
