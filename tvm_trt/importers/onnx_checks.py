@@ -11,6 +11,7 @@ from tvm_trt_runtime.errors import ModelError
 from tvm_trt_runtime.limits import MAX_ONNX_NESTING, MAX_ONNX_NODES, MAX_TENSOR_BYTES
 
 from .onnx_graphs import all_bodies, function_key, graphs_in, stored_tensors
+from .onnx_opsets import check_opset
 
 
 def check_onnx(model: onnx.ModelProto, what: str) -> None:
@@ -33,6 +34,7 @@ def check_onnx(model: onnx.ModelProto, what: str) -> None:
         total += math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
         if total > MAX_TENSOR_BYTES:
             raise ModelError(f"{what} has more weights than the limit of {MAX_TENSOR_BYTES} bytes")
+    check_opset(model, what)
 
 
 class _NodeCounter:

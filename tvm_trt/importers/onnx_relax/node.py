@@ -12,6 +12,7 @@ import onnx
 from tvm_trt_runtime.errors import ModelError
 
 from ...lowering import Unsupported
+from ..onnx_unrolling import Unrolling
 from .graph import Graph
 from .tensor import Tensor
 
@@ -31,6 +32,7 @@ class Node:
     wanted: Sequence[bool]
     # Converts a graph in an attribute, given its inputs. It sees the values around this node.
     run_graph: Callable[[onnx.GraphProto, Sequence[Item]], list[Item]]
+    unrolling: Unrolling
 
     def optional(self, index: int, attribute: str | None = None) -> Tensor | None:
         """An input, which older opsets may give as an attribute."""

@@ -14,6 +14,7 @@ from tvm_trt_runtime.errors import ModelError
 from ...lowering import Unsupported
 from ..onnx_file import tensor_array
 from ..onnx_graphs import all_nodes, domain_of, function_key
+from ..onnx_unrolling import Unrolling
 from . import converters  # noqa: F401
 from .functions import default_attributes, find_schema, has_body, standard_body
 from .graph import Graph
@@ -41,6 +42,7 @@ class Walker:
         self._model, self._graph, self._folder = model, graph, folder
         self._opsets = _opsets(model.opset_import)
         self._functions = {function_key(each, each.name): each for each in model.functions}
+        self._unrolling = Unrolling()
         # The op of each node that was converted, by the name that its calls have.
         self.source_ops: dict[str, list[str]] = {}
 
@@ -86,6 +88,7 @@ class Walker:
             where = f"the {node.op_type} in node" if scope.caller else f"the {node.op_type} node"
             with explained(f"{where} {name!r}"):
                 self._graph.node_name = name
+                self._unrolling.count_node()
                 if not scope.caller:
                     self.source_ops[name] = [node.op_type]
                 results = self._convert(node, name, scope)
@@ -119,7 +122,9 @@ class Walker:
 
             attrs = {key: self._attribute_value(each, node) for key, each in attributes.items()}
             wanted = list(map(bool, node.output))
-            call = Node(self._graph, node.op_type, opset, inputs, attrs, wanted, run_graph)
+            call = Node(
+                self._graph, node.op_type, opset, inputs, attrs, wanted, run_graph, self._unrolling
+            )
             result = CONVERTERS[_op(node)](call)
             return result if isinstance(result, tuple) else [result]
         if schema is None or not has_body(schema):

@@ -1,6 +1,6 @@
 """Branches, and loops whose length is known at import, which are unrolled."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import onnx
@@ -21,6 +21,10 @@ def iterations(count: Dim) -> range:
     if count > _MOST_ITERATIONS:
         raise Unsupported(f"loops are unrolled, and {count} steps are more than {_MOST_ITERATIONS}")
     return range(count)
+
+
+def unrolled(node: Node, count: Dim) -> Iterator[int]:
+    return node.unrolling.steps(len(iterations(count)))
 
 
 def _tensors(items: Sequence[Item]) -> list[Tensor]:
@@ -57,8 +61,12 @@ def loop(node: Node) -> tuple[Item, ...]:
         raise Unsupported(_UNKNOWN_LENGTH)
     rows: list[list[Tensor]] = []
     going = condition or graph.constant(True)
-    while len(rows) != count and (condition is None or going.values("the condition")[0]):
-        step = graph.constant(iterations(len(rows) + 1)[-1], "int64")
+    # A vast limit is how exporters write a loop that its condition ends.
+    most = count if isinstance(count, int) and count <= _MOST_ITERATIONS else None
+    for number in node.unrolling.steps(_MOST_ITERATIONS + 1 if most is None else most, not most):
+        if condition is not None and not going.values("the condition")[0]:
+            break
+        step = graph.constant(iterations(number + 1)[-1], "int64")
         again, *results = node.run_graph(node.attrs["body"], [step, going, *state])
         (going,), state = _tensors([again]), results[: len(state)]
         rows.append(_tensors(results[len(state) :]))
@@ -68,10 +76,31 @@ def loop(node: Node) -> tuple[Item, ...]:
 
 
 @converter("Scan")
-def scan(node: Node) -> tuple[Item, ...]:
-    if node.opset < 9:
-        raise Unsupported("Scan from before opset 9 is not supported")
-    attrs, inputs = node.attrs, node.tensors()
+def scan(node: Node) -> tuple[Tensor, ...]:
+    if node.opset > 8:
+        return _scan(node, node.tensors())
+    # In opset 8 every tensor has a batch axis, and each row may have a length of its own.
+    lengths, inputs = node.optional(0), list(map(node.input, range(1, len(node.inputs))))
+    rows = [
+        _scan_row(node, [each.at(row) for each in inputs], lengths and lengths.at(row))
+        for row in unrolled(node, inputs[0].shape[0])
+    ]
+    return tuple(node.graph.stack(column, 0) for column in zip(*rows, strict=True))
+
+
+def _scan_row(node: Node, inputs: list[Tensor], length: Tensor | None) -> tuple[Tensor, ...]:
+    count = node.attrs["num_scan_inputs"]
+    for index, is_reversed in enumerate(node.attrs.get("directions", ()), -count):
+        if is_reversed:
+            size = inputs[index].shape[0]
+            last = (length or node.graph.constant(size, "int64")) - 1
+            inputs[index] = inputs[index].take((last - node.graph.arange(size)).maximum(0), 0)
+    return _scan(node, inputs, length)
+
+
+def _scan(node: Node, inputs: list[Tensor], length: Tensor | None = None) -> tuple[Tensor, ...]:
+    """From step `length` on, the state stays as it is and the outputs are zeros."""
+    attrs = node.attrs
     state, scanned = inputs[: -attrs["num_scan_inputs"]], inputs[-attrs["num_scan_inputs"] :]
 
     def setting(name: str, index: int) -> int:
@@ -79,12 +108,15 @@ def scan(node: Node) -> tuple[Item, ...]:
 
     axes = [each.axis(setting("scan_input_axes", index)) for index, each in enumerate(scanned)]
     steps, rows = iterations(scanned[0].shape[axes[0]]), []
-    for step in steps:
+    for step in unrolled(node, len(steps)):
         slices = [
             each.at(steps[~step if setting("scan_input_directions", index) else step], axes[index])
             for index, each in enumerate(scanned)
         ]
         results = _tensors(node.run_graph(attrs["body"], [*state, *slices]))
+        if length:
+            pairs = zip(results, [*state, *[0] * len(results)], strict=False)
+            results = [new.where(length > step, old) for new, old in pairs]
         state = results[: len(state)]
         rows.append(results[len(state) :])
     outputs = [

@@ -8,6 +8,7 @@ from ....relax.kernels.suppression import suppress
 from ....relax.kernels.trimming import trim
 from ..node import Node, converter
 from ..tensor import Tensor
+from .elementwise import widened
 
 
 @converter("NonMaxSuppression")
@@ -39,13 +40,20 @@ def roi_align(node: Node) -> Tensor:
     if attrs["mode"] != "avg":
         raise Unsupported("TVM takes the maximum after interpolating, and ONNX before")
     is_aligned = attrs.get("coordinate_transformation_mode") == "half_pixel"
-    # Relax's `aligned` does not shift the boxes, and the half pixel is one of the scaled image.
-    boxes = boxes - 0.5 / attrs["spatial_scale"] if is_aligned else boxes
-    return data.apply(
+    boxes = widened(boxes) * attrs["spatial_scale"]
+    if is_aligned:
+        # Relax's `aligned` only allows boxes below one pixel, and does not shift them.
+        boxes = boxes - 0.5
+    if is_aligned and attrs["sampling_ratio"] <= 0:
+        # An empty box has no samples, and TVM leaves its result unwritten. One outside gives zeros.
+        left, top, right, bottom = (boxes.slice(1, index, index + 1) for index in range(4))
+        boxes = boxes.where((left < right) & (top < bottom), [-4, -4, -3, -3])
+    pooled = widened(data).apply(
         op.vision.roi_align,
         node.graph.concat([images.cast(boxes.dtype).along(0, 2), boxes], 1),
         (attrs["output_height"], attrs["output_width"]),
-        attrs["spatial_scale"],
+        1.0,
         attrs["sampling_ratio"],
         is_aligned,
     )
+    return pooled.cast(data.dtype)

@@ -50,8 +50,6 @@ def unary(node: Node) -> Tensor:
 # softmax.py has the converter of Sub, which starts with this one.
 @converter(*_BROADCASTING.keys() - {"Sub"})
 def broadcasting(node: Node) -> Tensor:
-    if "axis" in node.attrs:
-        raise Unsupported("broadcasting along an axis, from before opset 7, is not supported")
     apply = functools.partial(node.graph.elementwise, _BROADCASTING[node.op])
     return functools.reduce(apply, node.tensors())
 
@@ -70,12 +68,27 @@ def where(node: Node) -> Tensor:
 def power(node: Node) -> Tensor:
     base, exponent = node.tensors()
     if base.is_float:
-        return base ** exponent.cast(base.dtype)
+        return _float_power(base, exponent)
     if exponent.is_constant and exponent.rank <= base.rank and exponent.size == 1:
         (count,) = exponent.values("the exponent")
         if count in range(1, _MOST_FACTORS + 1):
             return functools.reduce(Tensor.__mul__, [base] * int(count))
     return (base.cast("float64") ** exponent.cast("float64")).cast(base.dtype)
+
+
+def _float_power(base: Tensor, exponent: Tensor) -> Tensor:
+    """The base's type may round an odd exponent to an even one, which loses the sign."""
+    narrow = exponent.cast(base.dtype)
+    is_exact = exponent.is_constant and np.array_equal(
+        np.asarray(narrow.array, np.float64), np.asarray(exponent.array, np.float64)
+    )
+    if is_exact or exponent.dtype == base.dtype:
+        return base**narrow
+    wide = widened(base)
+    result = wide ** exponent.cast(wide.dtype)
+    if not exponent.is_float:
+        result = (-abs(result)).where((wide < 0) & (exponent % 2 > 0), result)
+    return result.cast(base.dtype)
 
 
 @converter("Mod")
@@ -120,7 +133,9 @@ def dropout(node: Node) -> tuple[Tensor, Tensor]:
     data, training = node.input(0), node.values(2, "training_mode")
     if training and training[0] and node.values(1, "ratio") != [0]:
         raise Unsupported("it is in training mode, where its result is random")
-    return data, node.graph.full(data.shape, True, "bool")
+    # Before opset 12 ONNX does not define the mask, and onnxruntime gives zeros.
+    dtype = data.dtype if node.opset < 10 else "bool"
+    return data, node.graph.full(data.shape, node.opset >= 12, dtype)
 
 
 @converter("Clip")

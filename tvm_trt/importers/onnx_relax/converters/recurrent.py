@@ -9,7 +9,7 @@ from tvm.relax import op
 from ....lowering import Unsupported
 from ..node import Node, converter
 from ..tensor import Tensor
-from .control_flow import iterations
+from .control_flow import iterations, unrolled
 
 _ACTIVATIONS = {"relu": op.nn.relu, "sigmoid": op.sigmoid, "tanh": op.tanh}
 
@@ -102,8 +102,8 @@ def _run(node: Node, index: int) -> list[Tensor]:
     initial = map(node.optional, (5, 6) if node.op == "LSTM" else (5,))
     state = [each.at(index, batch_first) if each else zeros for each in initial]
     order = -1 if index or node.attrs["direction"] == "reverse" else 1
-    outputs = []
-    for step in iterations(data.shape[0])[::order]:
+    steps, outputs = iterations(data.shape[0])[::order], []
+    for step in map(steps.__getitem__, unrolled(node, len(steps))):
         new = cell(way, projected.at(step), state)
         outputs.append(new[0])
         if lengths:
@@ -111,4 +111,7 @@ def _run(node: Node, index: int) -> list[Tensor]:
             outputs[-1] = new[0].where(is_running, 0)
             new = [now.where(is_running, old) for now, old in zip(new, state, strict=True)]
         state = new
+    if lengths:
+        # As in onnxruntime, an empty row does not give back its initial state.
+        state = [each.where(lengths.along(0, 2) > 0, 0) for each in state]
     return [graph.stack(outputs[::order], 0), *state]

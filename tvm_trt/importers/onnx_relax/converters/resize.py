@@ -15,6 +15,8 @@ from ..tensor import Tensor
 
 _RELAX_METHODS = {"nearest": "nearest_neighbor", "linear": "linear", "cubic": "cubic"}
 _RELAX_COORDINATES = ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners")
+# onnxruntime takes a position this close to the middle of two pixels for a tie.
+_TIE_WIDTH = 1e-6
 # Upsample, and Resize before opset 11, have fewer attributes and behave like this.
 _OLD_DEFAULTS: dict[str, Any] = {
     "coordinate_transformation_mode": "asymmetric",
@@ -46,7 +48,9 @@ def resize(node: Node) -> Tensor:
     crops = coordinates == "tf_crop_and_resize"
     if not crops:
         changes = {a: c for a, c in changes.items() if c.old != c.new or not c.is_whole}
-    if not changes:
+    # onnxruntime, like PyTorch, copies data whose shape stays the same, whatever the scales.
+    is_copy = 0 if crops else sizes.product(map(_keeps_size, changes.values()))
+    if is_copy == 1:
         return data
     if _fits_relax_resize(data, changes, attrs):
         size = [changes[axis].new if axis in changes else data.shape[axis] for axis in (2, 3)]
@@ -69,10 +73,24 @@ def resize(node: Node) -> Tensor:
             masks.append(((source >= 0) & (source <= change.old - 1)).along(axis, data.rank))
         else:
             source = _source(change, coordinates)
+        if is_copy != 0:
+            places = node.graph.arange(change.new).cast("float32")
+            source = places.where(node.graph.constant(is_copy, "int64") > 0, source)
+        if node.opset < 11 and attrs["mode"] == "nearest":
+            # An axis that shrinks is rounded up.
+            source = source.apply(op.ceil).where(change.scale < 1, source)
         data = _sample(data, axis, source, change, attrs)
     for is_inside in masks:
         data = data.where(is_inside, attrs["extrapolation_value"])
     return data
+
+
+def _keeps_size(change: _Change) -> Dim:
+    """1 if a fractional scale leaves the size as it is, and else 0."""
+    scale = change.scale
+    if change.is_whole or (scale.is_constant and not 1 < scale.values("the scale")[0] < 1.5):
+        return 0
+    return sizes.is_equal(change.old, change.new)
 
 
 def _changes(node: Node, olds: list[Dim]) -> list[_Change]:
@@ -96,6 +114,7 @@ def _changes(node: Node, olds: list[Dim]) -> list[_Change]:
 def _scaled(old: Dim, scale: Tensor) -> _Change:
     if scale.is_constant:
         (number,) = scale.values("the scale")
+        scale = scale.like(number)
         if isinstance(old, int):
             exact = float(np.float32(number) * np.float32(old))
             return _Change(old, int(exact), scale, exact.is_integer())
@@ -114,9 +133,16 @@ def _fits_relax_resize(data: Tensor, changes: dict[int, _Change], attrs: dict[st
         and data.is_float
         and changes.keys() <= {2, 3}
         and all(change.is_whole for change in changes.values())
+        and (attrs["mode"] != "nearest" or not any(map(_may_hit_ties, changes.values())))
         and attrs["coordinate_transformation_mode"] in _RELAX_COORDINATES
         and not attrs.get("antialias")
     )
+
+
+def _may_hit_ties(change: _Change) -> bool:
+    """TVM multiplies by the inverse of the scale, which may round to the next pixel."""
+    old, new = change.old, change.new
+    return isinstance(old, int) and isinstance(new, int) and new % max(old, 1) != 0
 
 
 def _source(change: _Change, coordinates: str) -> Tensor:
@@ -177,10 +203,10 @@ def _sample(
 
 
 def _rounded(source: Tensor, mode: str) -> Tensor:
-    if mode == "round_prefer_floor":
-        return (source - 0.5).apply(op.ceil)
-    if mode == "round_prefer_ceil":
-        return (source + 0.5).apply(op.floor)
+    if mode.startswith("round_prefer_"):
+        below = source.apply(op.floor)
+        half = 0.5 + _TIE_WIDTH if mode == "round_prefer_floor" else 0.5 - _TIE_WIDTH
+        return (below + 1).where(source - below > half, below)
     return source.apply({"floor": op.floor, "ceil": op.ceil}[mode])
 
 

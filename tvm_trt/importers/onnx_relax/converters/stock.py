@@ -49,7 +49,12 @@ def batch_normalization(node: Node) -> tuple[Tensor, ...]:
         raise Unsupported("it gives statistics only with training_mode")
     # ONNX's momentum weighs the old statistics, and Relax's the new.
     attrs = node.attrs | {"momentum": 1 - node.attrs["momentum"]}
-    return by_tvm(dataclasses.replace(node, attrs=attrs))
+    if attrs.pop("spatial", 1):
+        return by_tvm(dataclasses.replace(node, attrs=attrs))
+    # Every element of a sample is a channel of its own.
+    data, *statistics = node.tensors()
+    inputs = [data.reshape([data.shape[0], statistics[0].size]), *map(Tensor.flatten, statistics)]
+    return (by_tvm(dataclasses.replace(node, inputs=inputs, attrs=attrs))[0].reshape(data.shape),)
 
 
 @converter("Unique")

@@ -1,0 +1,36 @@
+"""The budget that all unrolled loops of an ONNX model share."""
+
+from collections.abc import Iterator
+
+from ..lowering import Unsupported
+
+MOST_STEPS, MOST_NODES = 16_384, 250_000
+
+
+class Unrolling:
+    def __init__(self) -> None:
+        self._steps = self._nodes = self._depth = 0
+
+    def count_node(self) -> None:
+        self._nodes += self._depth > 0
+
+    def steps(self, count: int, may_stop: bool = False) -> Iterator[int]:
+        """Counts up to `count`. Each step predicts the rest, so a vast loop is refused at once."""
+        self._depth += 1
+        try:
+            for step in range(count):
+                steps, nodes = self._steps, self._nodes
+                self._steps += 1
+                yield step
+                left = 0 if may_stop else count - step - 1
+                _require(self._steps + (self._steps - steps) * left, MOST_STEPS, "steps")
+                _require(self._nodes + (self._nodes - nodes) * left, MOST_NODES, "nodes")
+        finally:
+            self._depth -= 1
+
+
+def _require(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise Unsupported(
+            f"loops are unrolled, and together they have more {what} than the limit of {limit}"
+        )
