@@ -1,4 +1,4 @@
-"""Imports ONNX through Relay's own frontend."""
+"""Imports ONNX through Relay's own frontend, with converters of ours where its own are wrong."""
 
 import json
 import warnings
@@ -13,16 +13,20 @@ from tvm.relay.frontend.onnx import _get_convert_map
 from tvm_trt_runtime.errors import ModelError
 from tvm_trt_runtime.subgraph import TensorSpec
 
-from ..options import Options, input_bounds
-from ..relay.offline import without_downloads
-from ..stubs import DIM_NAMES, OUTPUT_NAMES, SOURCE_OPS
-from .onnx_file import tensor_array
-from .onnx_weights import data_weights
+from ...options import Options, input_bounds
+from ...relay.offline import without_downloads
+from ...stubs import DIM_NAMES, OUTPUT_NAMES, SOURCE_OPS
+from ..onnx_file import tensor_array
+from ..onnx_graphs import all_nodes
+from ..onnx_opsets import standard_opset
+from ..onnx_weights import data_weights
+from .frontend import with_our_converters
 
 
 def import_onnx_to_relay(model: onnx.ModelProto, options: Options) -> tuple[Any, Mapping[str, Any]]:
     graph = model.graph
     _require_known_ops(model)
+    _require_paired_indices(graph)
     weights = {tensor.name for tensor in graph.initializer}
     inputs = [_spec(value) for value in graph.input if value.name not in weights]
     # The frontend folds much more when it knows the sizes, so fixed ones go in here.
@@ -61,9 +65,11 @@ def _convert(
     copy = _with_inputs_for(model, params)
     try:
         # Some converters build a module, to learn a value.
-        with warnings.catch_warnings(), without_downloads():
+        with warnings.catch_warnings(), without_downloads(), with_our_converters():
             warnings.simplefilter("ignore")
             return relay.frontend.from_onnx(copy, shapes, freeze_params=True)[0], copy
+    except ModelError:
+        raise
     except Exception as error:  # The frontend's errors share no base class.
         raise ModelError(f"Relay's ONNX frontend cannot import the model: {error}") from error
 
@@ -85,15 +91,24 @@ def _with_inputs_for(model: onnx.ModelProto, names: set[str]) -> onnx.ModelProto
 
 
 def _require_known_ops(model: onnx.ModelProto) -> None:
-    opset = max(
-        (each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), default=1
-    )
-    known = {"Constant", *_get_convert_map(opset)}
+    known = {"Constant", *_get_convert_map(standard_opset(model))}
     unknown = [
         f"{n.op_type} ({n.name or n.output[0]})" for n in model.graph.node if n.op_type not in known
     ]
     if unknown:
         raise ModelError(f"Relay's ONNX frontend has no converter for: {', '.join(unknown)}")
+
+
+def _require_paired_indices(graph: onnx.GraphProto) -> None:
+    """Where a frontend has the indices of a MaxPool, they are in a form of its own."""
+    nodes = list(all_nodes(graph.node))
+    indices = {name for node in nodes if node.op_type == "MaxPool" for name in node.output[1:]}
+    used = [name for node in nodes if node.op_type != "MaxUnpool" for name in node.input]
+    if found := indices.intersection([*used, *(info.name for info in graph.output)]) - {""}:
+        raise ModelError(
+            f"Relay's ONNX frontend can give the indices of a MaxPool ({min(found)!r}) only to a "
+            "MaxUnpool"
+        )
 
 
 def _spec(value: onnx.ValueInfoProto) -> TensorSpec:
