@@ -55,6 +55,13 @@ CASES = [
         y3 = ReduceSum(x, {1,3})""",
         13,
     ),
+    Case(
+        "statistics_of_halves",
+        "float16[4,8] x, float16[8] scale",
+        "y = LayerNormalization(x, scale, scale)",
+        17,
+        runs=[{"x": random(4, 8) * 900}],
+    ),
 ]
 
 

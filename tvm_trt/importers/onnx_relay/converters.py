@@ -6,7 +6,7 @@ import numpy as np
 from tvm import relay
 
 from ...lowering import Unsupported
-from .node import Node, cast, converter, outputs, type_of, values_of
+from .node import Node, cast, converter, type_of, values_of
 
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -70,11 +70,9 @@ def dropout(node: Node) -> Any:
     if is_training is not None and values_of(is_training) != 0 and values_of(node.inputs[1]) != 0:
         raise Unsupported("it may be in training mode, where its result is random")
     result = relay.nn.dropout(data)
-    if node.output_count == 1:
-        return result
     # Before opset 12 ONNX does not define the mask, and onnxruntime gives zeros.
     mask = relay.zeros_like(data) if node.opset < 12 else relay.ones_like(data)
-    return outputs(result, mask if node.opset < 10 else relay.cast(mask, "bool"))
+    return node.results(result, mask if node.opset < 10 else relay.cast(mask, "bool"))
 
 
 @converter("BatchNormalization")
@@ -84,6 +82,16 @@ def batch_normalization(node: Node) -> Any:
     data, scale, bias, mean, variance = node.inputs
     epsilon = relay.const(node.attrs.get("epsilon", 1e-5), type_of(data)[1])
     return (data - mean) * (scale / relay.sqrt(variance + epsilon)) + bias
+
+
+@converter("LayerNormalization")
+def layer_normalization(node: Node) -> Any:
+    """The frontend computes the statistics in the data's type, where the squares overflow."""
+    if type_of(node.inputs[0])[1] != "float16":
+        return node.stock()
+    wide = node.stock(*(cast(each, "float32") for each in node.inputs if each is not None))
+    result, *statistics = wide if isinstance(wide, relay.TupleWrapper) else [wide]
+    return node.results(relay.cast(result, "float16"), *statistics)
 
 
 @converter("LpPool", "GlobalLpPool")

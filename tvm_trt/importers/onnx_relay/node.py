@@ -28,9 +28,10 @@ class Node:
         operands = type(self.inputs)(inputs or self.inputs)
         return self.converters(opset or self.opset)[op or self.op](operands, attrs, {})
 
-    @property
-    def output_count(self) -> int:
-        return int(self.attrs["tvm_custom"]["num_outputs"])
+    def results(self, *tensors: Any) -> Any:
+        """As many of these as the node has outputs."""
+        count = self.attrs["tvm_custom"]["num_outputs"]
+        return outputs(*tensors[:count]) if count > 1 else tensors[0]
 
     def text(self, attribute: str, default: str) -> str:
         return str(self.attrs[attribute].decode()) if attribute in self.attrs else default

@@ -9,7 +9,7 @@ from tvm.relay.frontend import onnx as frontend
 from tvm.relay.frontend.common import fold_constant
 
 from ...lowering import Unsupported
-from .node import Node, converter, outputs, type_of
+from .node import Node, converter, type_of
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,7 @@ def recurrent(node: Node) -> Any:
     steps, *finals = zip(*runs, strict=True)
     batch_first, result = node.attrs.get("layout", 0), relay.stack(steps, 1)
     result = relay.transpose(result, [2, 0, 1, 3]) if batch_first else result
-    results = result, *(relay.stack(final, batch_first) for final in finals)
-    return outputs(*results[: node.output_count]) if node.output_count > 1 else result
+    return node.results(result, *(relay.stack(final, batch_first) for final in finals))
 
 
 def _run(node: Node, index: int, activations: Sequence[Any]) -> list[Any]:
