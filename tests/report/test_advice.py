@@ -90,3 +90,44 @@ def test_a_report_without_remedies_opens_and_one_with_a_stray_remedy_does_not():
         Report.from_dict(data | {"fallbacks": []})
     del data["remedies"]
     assert str(Report.from_dict(data)).endswith("keep_in_tvm has 'op:exp'")
+
+
+def test_only_the_sizes_that_matter_are_to_be_fixed():
+    def build(x):
+        return op.exp(op.sort(op.tanh(x), axis=1))
+
+    inputs = [Dynamic(("batch", "length"), X)]
+    report = report_of(build, inputs)
+    batch, length = report.partitions[0].inputs[0].shape
+    (remedy,) = report.remedies
+    assert length in remedy.advice and batch not in remedy.advice
+    assert remedy.partitions == len(report_of(build, inputs, dims={length: 4}).partitions) == 1
+
+
+def test_no_size_is_to_be_fixed_where_that_does_not_help():
+    def build(x):
+        return ir.matmul(x, ir.const(random(4096, 4096, dtype="int32")))
+
+    inputs = [Dynamic(("rows", 4096), random(8, 4096, dtype="int32"))]
+    report = report_of(build, inputs)
+    assert report_of(build, [inputs[0].arrays[0]]).fallbacks == report.fallbacks != ()
+    assert "--dim" not in str(report)
+
+
+def test_advice_that_adds_a_cut_says_so():
+    def build(x):
+        return op.tanh(ir.root_in_tvm(chain(x)))
+
+    assert "That adds a cut: 2 partitions in all." in str(report_of(build, require_products=True))
+
+
+def test_an_obstacle_behind_the_first_is_named():
+    report = report_of(lambda x: op.tanh(ir.root_in_tvm(x)), keep_in_tvm=["op:sqrt"])
+    (remedy,) = (each for each in report.remedies if each.advice.startswith("Drop"))
+    assert remedy.advice.endswith(": TensorRT has no float64.")
+    assert remedy.partitions == len(report.partitions) == 2
+
+
+def test_no_rule_is_suggested_for_a_rank_that_no_rule_is_asked_about():
+    (remedy,) = report_of(op.tanh, [random(*[1] * 9)]).remedies
+    assert remedy.advice == "Merge axes, so that no tensor has more than 8."

@@ -1,21 +1,26 @@
 """What would bring each fallback to TensorRT, and how many partitions there would be then."""
 
+import ast
+import functools
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from tvm_trt_runtime import dtypes
 from tvm_trt_runtime.subgraph import TensorSpec
+from tvm_trt_runtime.subgraph.primitives import MAX_RANK
 
 from ..lowering import reasons
 from ..lowering.sizes import symbols_of
 from ..report import Remedy
 from ..report.text import NAMES_SHOWN
+from .forecast import Change, Forecast
 from .steps import Step
 
-# Each count walks the whole model, so only the remedies for the most calls get one.
-_MOST_COUNTS = 16
+# Each forecast walks the whole model, so only the remedies for the most calls get a count.
+_MOST_FORECASTS = 16
 
 _KEPT = re.compile(r"keep_in_tvm has (.+)")
 _LACKING_DTYPE = re.compile(r"TensorRT (?:has no|cannot cast to) ([a-z]+\d+\w*)$")
@@ -23,95 +28,164 @@ _NEEDS_FIXED_SIZE = re.compile(r"\b(dynamic|fixed)\b|\b(length|sizes)\b.*known o
 _NEEDS_CONSTANT = re.compile(r"(.+) is known only at run time$")
 _NEAREST_DTYPE = {"float64": "float32", "int16": "int32", "uint16": "int32"}
 
-_BY_OPTION = {
-    "min_partition_ops": "Lower min_partition_ops (--min-partition-ops).",
-    "require_products": "Drop require_products (--require-products).",
-}
-_BY_REASON = {
+_OPTIONS = "min_partition_ops", "require_products"
+_FILTER_LATER = "Return boxes and scores, and filter them after the model."
+_READS_SIZES = "reads these sizes"
+_FOR_SIZES_FROM_DATA = {
     reasons.SIZE_DEPENDS_ON_DATA: "Give the result a fixed size, with a mask or a top-k.",
-    reasons.FILTERS_BOXES: "Return boxes and scores, and filter them after the model.",
+    _READS_SIZES: "Compute the size from the shapes of inputs, and not from data.",
+}
+_BY_REASON = _FOR_SIZES_FROM_DATA | {
     reasons.RANDOM: "Draw the random numbers outside, and pass them as an input.",
-    reasons.GRADIENT: "Export the forward pass alone.",
     reasons.MARKS_FOR_A_PASS: "Run the pass that takes the mark out, and partition after it.",
     reasons.PLACEMENT: "Remove the device annotation.",
-    reasons.MEMORY: "Partition before TVM plans its memory.",
     reasons.EFFECT: "Remove the call from the model.",
-    "reads these sizes": "Compute the size from the shapes of inputs, and not from data.",
     "is opaque": "Write it with graph ops, and partition before TVM lowers those to kernels.",
-    "control flow": "Export the model with one branch, or compute both and select.",
     "builder refuses": "Write the call in another form, or try another version of TensorRT.",
+}
+# Following these changes more of the model than the call, so there is no count.
+_BY_REASON_ALONE = {
+    reasons.FILTERS_BOXES: _FILTER_LATER,
+    reasons.GRADIENT: "Export the forward pass alone.",
+    reasons.MEMORY: "Partition before TVM plans its memory.",
+    "control flow": "Export the model with one branch, or compute both and select.",
 }
 
 
 class _Advice(NamedTuple):
     text: str
-    can_count: bool = True
+    # None if we cannot play it through. An empty one stands for rewriting the calls.
+    change: Change | None = Change()
 
 
 def remedies(
-    groups: Sequence[Sequence[Step]],
-    inputs: Sequence[TensorSpec],
-    count_if_offloaded: Callable[[Collection[Step]], int],
+    groups: Sequence[Sequence[Step]], inputs: Sequence[TensorSpec], forecast: Forecast
 ) -> tuple[Remedy, ...]:
     """`groups` has the steps of each fallback. Those that need the same change share a remedy."""
-    labels = {size for spec in inputs for size in spec.shape or () if isinstance(size, str)}
-    by_dtype = _dtype_advice(groups)
-    places: dict[_Advice, list[int]] = defaultdict(list)
-    for place, group in enumerate(groups):
-        places[_advise(group, labels, by_dtype)].append(place)
-    steps = {
-        key: {step for place in each for step in groups[place]} for key, each in places.items()
-    }
-    countable = sorted((key for key in steps if key.can_count), key=lambda key: -len(steps[key]))
-    counts = {key: count_if_offloaded(steps[key]) for key in countable[:_MOST_COUNTS]}
-    found = (Remedy(key.text, tuple(each), counts.get(key)) for key, each in places.items())
+    places = {step: place for place, group in enumerate(groups) for step in group}
+    adviser = _Adviser(list(places), inputs, forecast)
+    concerned: dict[_Advice, list[Step]] = defaultdict(list)
+    for step in places:
+        concerned[adviser.advise(step)].append(step)
+    countable = sorted((a for a in concerned if a.change), key=lambda a: -len(concerned[a]))
+    found = []
+    for advice, steps in concerned.items():
+        is_counted = advice in countable[:_MOST_FORECASTS]
+        text, count = adviser.follow(advice, steps) if is_counted else (advice.text, None)
+        found.append(Remedy(text, tuple(dict.fromkeys(map(places.__getitem__, steps))), count))
     return tuple(sorted(found, key=lambda each: (each.partitions is None, each.partitions)))
 
 
-def _advise(group: Sequence[Step], labels: Collection[str], by_dtype: Mapping[str, str]) -> _Advice:
-    op, reason = group[0].op, group[0].reason or ""
-    if kept := _KEPT.match(reason):
-        return _Advice(f"Drop {kept[1]} from keep_in_tvm (--keep-in-tvm).")
-    for option, text in _BY_OPTION.items():
-        if option in reason:
-            return _Advice(text)
-    if group[0].sent_back:
-        return _Advice("Nothing of its own: it joins an engine once the ops beside it do.", False)
-    for part, text in _BY_REASON.items():
-        if part in reason:
-            # The count assumes that the call itself is offloaded, which an `if` never is.
-            return _Advice(text, op != "if")
-    if lacking := _LACKING_DTYPE.match(reason):
-        return _Advice(by_dtype[lacking[1]])
-    if _NEEDS_FIXED_SIZE.search(reason) and (sized := _size_advice(group, labels)):
-        return _Advice(sized)
-    if needed := _NEEDS_CONSTANT.match(reason):
-        return _Advice(f"Make {needed[1]} of {op} a constant of the model.")
-    rule = f"a rule for it with @tvm_trt.rule({op!r}) (--rules FILE.py)"
-    if "no rule" in reason or reason.startswith("TensorRT has"):
-        return _Advice(f"Write it with other ops, or add {rule}.")
-    return _Advice(f"Change the call so that its reason no longer holds, or write {rule}.")
+class _Adviser:
+    def __init__(self, steps: list[Step], inputs: Sequence[TensorSpec], forecast: Forecast) -> None:
+        self._steps, self._forecast = steps, forecast
+        self._reasons_after = functools.cache(forecast.reasons_after)
+        self._labels = frozenset(s for x in inputs for s in x.shape or () if isinstance(s, str))
+        self._lacking: dict[str, list[Step]] = defaultdict(list)
+        for step in steps:
+            if match := _LACKING_DTYPE.match(step.reason or ""):
+                self._lacking[match[1]].append(step)
+        self._sized_by_data = {s.name for s in steps if s.reason == reasons.SIZE_DEPENDS_ON_DATA}
+        self._source_ops = forecast.kept.all_source_ops() if steps else set()
+        self._widened = {name for each in self._lacking for name in self._widening_nodes(each)}
+        self._by_dtype = {dtype: self._dtype_advice(dtype) for dtype in self._lacking}
 
+    def advise(self, step: Step) -> _Advice:
+        reason = step.reason or ""
+        if kept := _KEPT.match(reason):
+            text = f"Drop {kept[1]} from keep_in_tvm (--keep-in-tvm)."
+            return _Advice(text, Change(released=ast.literal_eval(kept[1])))
+        if step.sent_back:
+            for name in (name for name in _OPTIONS if name in reason):
+                return _Advice(f"Drop {name} (--{name.replace('_', '-')}).", Change(reset=name))
+            return _Advice("Nothing of its own: it joins an engine that computes beside it.", None)
+        if advice := self._for_an_importers_choice(step):
+            return advice
+        for table, change in ((_BY_REASON, Change()), (_BY_REASON_ALONE, None)):
+            for part in (part for part in table if part in reason):
+                return _Advice(table[part], change)
+        if lacking := _LACKING_DTYPE.match(reason):
+            return self._by_dtype[lacking[1]]
+        if _NEEDS_FIXED_SIZE.search(reason) and (advice := self._size_advice(step)):
+            return advice
+        if needed := _NEEDS_CONSTANT.match(reason):
+            return _Advice(f"Make {needed[1]} of {step.op} a constant of the model.")
+        # A rule is not even asked about such tensors.
+        if any(value.rank > MAX_RANK for value in (*step.operands, *step.results)):
+            return _Advice(f"Merge axes, so that no tensor has more than {MAX_RANK}.", None)
+        if any(v.dtype not in dtypes.ALL for v in (*step.operands, *step.results) if not v.weight):
+            return _Advice("Write it with other ops, in dtypes that TensorRT has.", None)
+        rule = f"a rule for it with @tvm_trt.rule({step.op!r}) (--rules FILE.py)"
+        if "no rule" in reason or reason.startswith("TensorRT has"):
+            return _Advice(f"Write it with other ops, or add {rule}.")
+        return _Advice(f"Change the call so that its reason no longer holds, or write {rule}.")
 
-def _size_advice(group: Sequence[Step], labels: Collection[str]) -> str | None:
-    sizes = (size for step in group for value in step.operands for size in value.shape)
-    names = sorted({symbol.name for symbol in symbols_of(sizes)})
-    if flags := [f"--dim {shlex.quote(f'{name}=SIZE')}" for name in names if name in labels]:
-        what = "its dynamic size" if len(flags) == 1 else "the dynamic size that it needs"
-        return f"Fix {what}: {' or '.join(flags)}."
-    if names:
-        return f"Give a fixed size, by padding or a top-k, to {_quoted(names)}."
-    return None
+    def follow(self, advice: _Advice, steps: Sequence[Step]) -> tuple[str, int | None]:
+        """The text, with what stands behind the first obstacle, and the count of partitions."""
+        change = advice.change or Change()
+        if change == Change():
+            # A call with an effect ends a run, and without it the runs would be one.
+            ends_a_run = len(self._forecast.runs) > 1 and any(step.ordered for step in steps)
+            frees_others = advice.text in _FOR_SIZES_FROM_DATA.values() and any(
+                _NEEDS_FIXED_SIZE.search(step.reason or "") for step in self._steps
+            )
+            if ends_a_run or frees_others:
+                return advice.text, None
+            change = Change(rewritten=frozenset(steps))
+        reasons_left, count = self._forecast.after(change)
+        stuck = next((step for step in steps if step in reasons_left), None)
+        if stuck is None or count is None:
+            return advice.text, count
+        return f"{advice.text} TVM would still run {stuck.name!r}: {reasons_left[stuck]}.", count
 
+    def _for_an_importers_choice(self, step: Step) -> _Advice | None:
+        """The user wrote a node, and cannot change the kernels or branches that it became."""
+        reason, source = str(step.reason), next(iter(self._forecast.kept.source_ops(step)), None)
+        if source == "NonMaxSuppression":
+            return _Advice(_FILTER_LATER, None)
+        if source and step.name in self._sized_by_data:
+            return _Advice(_FOR_SIZES_FROM_DATA[reasons.SIZE_DEPENDS_ON_DATA])
+        if step.op == "if" and "If" not in self._source_ops:
+            # Relay's ONNX frontend writes these as recursions, which a nameless `if` ends.
+            if loops := self._source_ops & {"Loop", "Scan"}:
+                return _Advice(f"It is part of a {min(loops)}: write that with other ops.", None)
+            if "NonMaxSuppression" in self._source_ops:
+                return _Advice(_FILTER_LATER, None)
+        if source and ("is opaque" in reason or step.name in self._widened):
+            return _Advice(f"It is part of the model's {source}: write that with other ops.", None)
+        if _READS_SIZES in reason and not any(value.needs_data for value in step.operands):
+            return _Advice("Compute the size in integers, with +, -, * and //.")
+        return None
 
-def _dtype_advice(groups: Sequence[Sequence[Step]]) -> dict[str, str]:
-    """For each dtype that TensorRT lacks, advice that says where it enters the model."""
-    lacking: dict[str, list[Step]] = defaultdict(list)
-    for group in groups:
-        if match := _LACKING_DTYPE.match(group[0].reason or ""):
-            lacking[match[1]] += group
-    advice = {}
-    for dtype, steps in lacking.items():
+    def _size_advice(self, step: Step) -> _Advice | None:
+        def helps(labels: frozenset[str]) -> bool:
+            return self._reasons_after(Change(fixed=labels)).get(step) != step.reason
+
+        sizes = (size for value in step.operands for size in value.shape)
+        names = {symbol.name for symbol in symbols_of(sizes)}
+        if self._labels and helps(self._labels):
+            # Those that its operands have are enough, unless TVM has named their sizes anew.
+            own = self._labels & names
+            needed = own if own and helps(own) else self._labels
+            for label in sorted(needed)[:_MOST_FORECASTS]:
+                if len(needed) > 1 and helps(needed - {label}):
+                    needed -= {label}
+            flags = " ".join(f"--dim {shlex.quote(f'{label}=SIZE')}" for label in sorted(needed))
+            text = f"Fix its dynamic size{'s' * (len(needed) > 1)}: {flags}."
+            return _Advice(text, Change(fixed=needed))
+        if others := sorted(names - self._labels):
+            return _Advice(f"Give a fixed size, by padding or a top-k, to {_quoted(others)}.", None)
+        return None
+
+    def _widening_nodes(self, dtype: str) -> set[str]:
+        """The imported nodes within which `dtype` both starts and ends."""
+        steps = [step for step in self._lacking[dtype] if self._forecast.kept.source_ops(step)]
+        starts = {s.name for s in steps if all(value.dtype != dtype for value in s.operands)}
+        return starts & {s.name for s in steps if all(value.dtype != dtype for value in s.results)}
+
+    def _dtype_advice(self, dtype: str) -> _Advice:
+        """It says where the dtype enters the model."""
+        steps = [step for step in self._lacking[dtype] if step.name not in self._widened]
         made = {value for step in steps for value in step.results}
         sources = []
         for step in steps:
@@ -122,8 +196,9 @@ def _dtype_advice(groups: Sequence[Sequence[Step]]) -> dict[str, str]:
         nearest = _NEAREST_DTYPE.get(dtype, "float32" if "float" in dtype else "int64")
         named = _quoted(filter(None, sources))
         where = f", which starts at {named}" if named else ""
-        advice[dtype] = f"Use {nearest} in the place of {dtype}{where}."
-    return advice
+        # A forecast would retype what the importer has widened too, and the user cannot.
+        change = Change(retyped=(dtype, nearest)) if steps == self._lacking[dtype] else None
+        return _Advice(f"Use {nearest} in the place of {dtype}{where}.", change)
 
 
 def _quoted(names: Iterable[str]) -> str:

@@ -17,8 +17,9 @@ from ..report import summarize
 from ..report.precision import Precision
 from .advice import remedies
 from .composites import apply_composites
+from .forecast import Forecast
 from .precision import apply_passes
-from .regions import Region, count_regions, schedule
+from .regions import Region, schedule
 from .selection import Selection
 from .steps import Step, lower
 from .weights import describe_weights
@@ -60,6 +61,7 @@ class Partitioner:
         self.held_by_tvm: set[str] = set()
         self.wiring = Wiring()
         self._runs: list[tuple[Sequence[Step], Collection[Value]]] = []
+        self._calls: dict[int, Call] = {}
         self._order: list[Step | Region] = []
         self._precisions: dict[Region, Precision] = {}
         self._rules = rules
@@ -69,6 +71,7 @@ class Partitioner:
     def lower(self, step: Step, call: Call) -> None:
         """Give `step` its results, or else the reason why it stays in TVM."""
         self.lowered[step] = len(self.lowered)
+        self._calls[id(step.source)] = call
         step.reason = self._kept.reason(step) or self._refused.get(self.lowered[step])
         if step.reason is None:
             lower(step, call, self._rules)
@@ -89,11 +92,6 @@ class Partitioner:
                 self.regions.append(item)
         return order
 
-    def count_if_offloaded(self, steps: Collection[Step]) -> int:
-        """How many partitions the module would have if these steps of TVM's were offloaded."""
-        steps = set(steps)
-        return sum(count_regions(*run, self.options, steps) for run in self._runs)
-
     def apply_passes(self) -> None:
         """Call this once, after the last `schedule`."""
         self._precisions = apply_passes(self._order, self.options)
@@ -101,10 +99,9 @@ class Partitioner:
     def bundle(self, interface: Interface) -> Bundle:
         subgraphs = tuple(region.subgraph for region in self.regions)
         held_by_tvm = self.held_by_tvm | interface.returned_weights
+        forecast = Forecast(self._runs, self._calls, self._rules, self.options, self._kept)
         report = summarize(
-            self.steps,
-            self._precisions,
-            lambda groups: remedies(groups, interface.inputs, self.count_if_offloaded),
+            self.steps, self._precisions, lambda left: remedies(left, interface.inputs, forecast)
         )
         manifest = Manifest(
             producer=f"tvm_trt {__version__}",

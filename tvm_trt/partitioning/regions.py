@@ -15,7 +15,7 @@ from ..lowering.extract import Carrier, extract
 from ..lowering.values import Producer
 from ..options import Options
 from .steps import Step, homes_of
-from .worth import NO_ARITHMETIC, objection, options_objection
+from .worth import NO_ARITHMETIC, objection
 
 
 @dataclass(eq=False)
@@ -70,21 +70,28 @@ def schedule(
 
 
 def count_regions(
-    steps: Sequence[Step], results: Collection[Value], options: Options, offloaded: Collection[Step]
-) -> int:
-    """How many regions scheduled steps would form if `offloaded` no longer stayed in TVM."""
-    # The bookkeeping that names the sizes of a result goes with the step that gives it.
-    gone = {*offloaded, *(s for s in steps if not s.op and any(a in offloaded for a in s.after))}
-    in_tvm = {s for s in steps if s.reason and not s.sent_back and s not in gone}
+    steps: Sequence[Step], results: Collection[Value], options: Options, unknown: Collection[Step]
+) -> tuple[int, int]:
+    """How many regions `schedule` gives if the `unknown` steps compute nothing, and if much."""
+    in_tvm = {step for step in steps if step.reason}
     live = _live_steps(steps, results, homes_of(steps), in_tvm)
-
-    def is_worth_it(stage: Sequence[Step]) -> bool:
-        if supposed := [step for step in stage if step in offloaded]:
-            return any(s.sent_back for s in supposed) or not options_objection(stage, options)
-        return not objection(stage, results, options)
-
-    stages = [stage for stage in _stages(steps, in_tvm) if stage[0] not in in_tvm]
-    return sum(is_worth_it([step for step in stage if step in live]) for stage in stages)
+    wanted, read_by_tvm, least, most = set(results), set(results), 0, 0
+    for stage in reversed(_stages(steps, in_tvm)):
+        is_tvms = stage[0] in in_tvm
+        is_rejected = is_tvms or objection([s for s in stage if s in live], results, options)
+        is_read = False
+        for step in reversed(stage):
+            if is_tvms or (is_rejected and not read_by_tvm.isdisjoint(step.results)):
+                read_by_tvm.update(step.operands)
+                wanted.update(step.operands)
+            if not is_tvms and not wanted.isdisjoint(step.results):
+                is_read |= not set(step.results) <= set(step.operands)
+                # In an engine, a step that reads only the sizes of an operand does not need it.
+                if any(value.needs_data for value in step.results):
+                    wanted.update(value for value in step.operands if value.needs_data)
+        least += is_read and not is_rejected
+        most += is_read and (not is_rejected or any(step in unknown for step in stage))
+    return least, most
 
 
 def _stages(steps: Sequence[Step], in_tvm: Collection[Step]) -> list[list[Step]]:

@@ -1,6 +1,7 @@
 """Finds the steps that the user names in `keep_in_tvm`."""
 
 import difflib
+import functools
 import json
 from collections.abc import Collection, Iterable, Sequence
 
@@ -15,11 +16,22 @@ class Selection:
 
     def __init__(self, patterns: Sequence[str], source_ops: str | None) -> None:
         self._patterns = patterns
-        self._source_ops = json.loads(str(source_ops)) if patterns and source_ops else {}
+        self._stored = source_ops
 
-    def reason(self, step: Step) -> str | None:
+    @functools.cached_property
+    def _source_ops(self) -> dict[str, list[str]]:
+        return dict(json.loads(str(self._stored or "{}")))
+
+    def source_ops(self, step: Step) -> Sequence[str]:
+        """What the user's framework calls the op of the node that `step` comes from."""
+        return self._source_ops.get(step.name, ())
+
+    def all_source_ops(self) -> set[str]:
+        return {op for ops in self._source_ops.values() for op in ops}
+
+    def reason(self, step: Step, but_for: str | None = None) -> str | None:
         for pattern in self._patterns:
-            if any(matches(pattern, label) for label in self._labels(step)):
+            if pattern != but_for and any(matches(pattern, each) for each in self._labels(step)):
                 return f"keep_in_tvm has {pattern!r}"
         return None
 
@@ -30,7 +42,7 @@ class Selection:
             require_matches("keep_in_tvm", self._patterns, known)
 
     def _labels(self, step: Step) -> list[str]:
-        ops = [step.op, *self._source_ops.get(step.name, ())]
+        ops = [step.op, *self.source_ops(step)]
         return [step.name, *(f"{OP_PREFIX}{op}" for op in ops)]
 
 

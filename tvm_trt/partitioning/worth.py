@@ -14,10 +14,8 @@ NO_ARITHMETIC = "its region only reshapes, casts or copies, which is not worth a
 
 def objection(steps: Sequence[Step], results: Collection[Value], options: Options) -> str | None:
     """Why these steps should not be an engine, if they should not."""
-    return options_objection(steps, options) if _has_arithmetic(steps, results) else NO_ARITHMETIC
-
-
-def options_objection(steps: Sequence[Step], options: Options) -> str | None:
+    if not _has_arithmetic(steps, results):
+        return NO_ARITHMETIC
     # All work on weights alone lies in the first region, whichever region it serves.
     count = sum(any(value.needs_data for value in step.results) for step in steps)
     if max(count, 1) < options.min_partition_ops:

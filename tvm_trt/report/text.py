@@ -71,6 +71,8 @@ def describe_gain(remedy: Remedy, now: int) -> str:
     if (then := remedy.partitions) is None:
         return ""
     partitions = _counted(then, "partition")
+    if then > now > 0:
+        return f"That adds a cut: {partitions} in all."
     return f"Still {partitions}." if then == now else f"Then {partitions}, not {now}."
 
 
