@@ -11,6 +11,7 @@ import numpy as np
 from . import pages
 from .bridge.dlpack import host_array, is_torch_tensor
 from .errors import InputError, UnavailableError
+from .lfs import is_lfs_pointer, lfs_pointer_message
 from .subgraph import Bundle, Manifest, Subgraph, Weight
 from .subgraph.bundle import WeightSpec
 from .transforms import replay
@@ -118,6 +119,8 @@ def _read_safetensors(path: str | os.PathLike[str], manifest: Manifest) -> dict[
         import safetensors
     except ImportError as error:
         raise UnavailableError(f"{error}. Install it with: pip install safetensors") from None
+    if is_lfs_pointer(path):
+        raise InputError(lfs_pointer_message(path))
     known = manifest.weight_names
     try:
         with safetensors.safe_open(os.fspath(path), framework="numpy") as file:

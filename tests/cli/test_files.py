@@ -127,7 +127,14 @@ def test_a_name_outside_the_encoding_is_escaped(monkeypatch):
 
 @pytest.mark.parametrize(
     "line",
-    ["run FILE", "build FILE", "inspect FILE", "compile FILE", f"{RUN} --inputs FILE"],
+    [
+        "run FILE",
+        "build FILE",
+        "inspect FILE",
+        "compile FILE",
+        f"{RUN} --inputs FILE",
+        "build net.so --weights FILE",
+    ],
 )
 def test_a_git_lfs_pointer_is_named(line, capsys):
     Path("FILE").write_text(POINTER)

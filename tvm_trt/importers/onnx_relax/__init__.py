@@ -12,11 +12,12 @@ from tvm_trt_runtime.errors import ModelError
 from tvm_trt_runtime.subgraph import TensorSpec
 
 from ...lowering import Dim, Unsupported
-from ...lowering.sizes import Shape
+from ...lowering.sizes import Shape, is_static
 from ...options import Options, input_bounds
 from ...stubs import OUTPUT_NAMES, READ_WEIGHTS, SOURCE_OPS
 from ..naming import name_calls
 from ..onnx_graphs import all_bodies
+from .converters.control_flow import DynamicLength
 from .graph import Graph, dtype_name
 from .node import explained
 from .pruning import without_unused
@@ -42,7 +43,14 @@ def import_onnx(model: onnx.ModelProto, options: Options, folder: Path | None) -
 
     def outputs() -> Any:
         fixed = {name: graph.assume_shape(inputs[name], shapes[name]) for name in inputs}
-        values = walker.run_graph(model.graph, fixed)
+        try:
+            values = walker.run_graph(model.graph, fixed)
+        except ModelError as error:
+            if not isinstance(error.__cause__, DynamicLength):
+                raise
+            if all(map(is_static, shapes.values())):
+                raise ModelError(f"{error}; it depends on data, so make it a constant") from None
+            raise ModelError(f"{error}; fix it in `dims`, unless it depends on data") from None
         results = list(map(_result, model.graph.output, values))
         return results[0] if len(results) == 1 else relax.Tuple(results)
 

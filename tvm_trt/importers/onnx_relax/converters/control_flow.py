@@ -12,12 +12,16 @@ from ..node import Item, Node, converter
 from ..tensor import Tensor
 
 _MOST_ITERATIONS = 1024
-_UNKNOWN_LENGTH = "the number of steps is known only at run time; fix it in `dims`"
+_UNKNOWN_LENGTH = "the number of steps is known only at run time"
+
+
+class DynamicLength(Unsupported):
+    """The number of steps is a dynamic size."""
 
 
 def iterations(count: Dim) -> range:
     if not isinstance(count, int):
-        raise Unsupported(_UNKNOWN_LENGTH)
+        raise DynamicLength(_UNKNOWN_LENGTH)
     if count > _MOST_ITERATIONS:
         raise Unsupported(f"loops are unrolled, and {count} steps are more than {_MOST_ITERATIONS}")
     return range(count)
@@ -57,8 +61,10 @@ def loop(node: Node) -> tuple[Item, ...]:
     graph, limit, condition = node.graph, node.optional(0), node.optional(1)
     state = list(node.inputs[2:])
     count = graph.dims(limit)[0] if limit and limit.array is not None else None
+    if limit and count is None:
+        raise Unsupported(f"{_UNKNOWN_LENGTH}; it depends on data, so make it a constant")
     if limit and not isinstance(count, int):
-        raise Unsupported(_UNKNOWN_LENGTH)
+        raise DynamicLength(_UNKNOWN_LENGTH)
     rows: list[list[Tensor]] = []
     going = condition or graph.constant(True)
     # A vast limit is how exporters write a loop that its condition ends.
