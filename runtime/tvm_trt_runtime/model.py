@@ -69,7 +69,8 @@ class Model:
         self.inputs: tuple[TensorSpec, ...] = manifest.inputs
         self.outputs: tuple[TensorSpec, ...] = manifest.outputs
         self.weights: tuple[TensorSpec, ...] = tuple(
-            TensorSpec(name, spec.dtype, spec.shape) for name, spec in manifest.refittable().items()
+            TensorSpec(name, spec.dtype, spec.shape)
+            for name, spec in manifest.refittable_by_every_name().items()
         )
         self._tvm = bridge.connect()
         if manifest.frontend != bridge.installed_frontend():

@@ -76,7 +76,8 @@ def _print_text(manifest: Manifest) -> None:
         print("Bounds", describe_bounds(label, bounds))
     if manifest.weights:
         fate = "are left out" if manifest.stripped else "can be replaced"
-        print(f"Weights {len(manifest.refittable())} of {len(manifest.weights)} {fate}")
+        count = len(manifest.left_out() if manifest.stripped else manifest.refittable())
+        print(f"Weights {count} of {len(manifest.weights)} {fate}")
     print(Report.from_dict(manifest.report))
 
 

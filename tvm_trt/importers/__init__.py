@@ -8,10 +8,12 @@ from typing import Any
 
 import onnx
 
-from tvm_trt_runtime import bridge
+from tvm_trt_runtime import bridge, records
 from tvm_trt_runtime.errors import ModelError, UnavailableError
 
 from ..options import Options
+from ..stubs import WEIGHT_NAMES
+from .onnx_aliases import weight_aliases
 from .onnx_checks import check_onnx
 from .onnx_file import load_external_data, read_onnx
 
@@ -49,7 +51,10 @@ def _from_onnx(
         from .onnx_relay import import_onnx_to_relay
 
         load_external_data(model, folder)
-        return import_onnx_to_relay(model, options)
-    from .onnx_relax import import_onnx
+        mod, params = import_onnx_to_relay(model, options)
+    else:
+        from .onnx_relax import import_onnx
 
-    return import_onnx(model, options, folder), {}
+        mod, params = import_onnx(model, options, folder), {}
+    mod["main"] = mod["main"].with_attr(WEIGHT_NAMES, records.to_json(weight_aliases(model.graph)))
+    return mod, params

@@ -6,9 +6,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal, TypeVar
 
-from tvm_trt_runtime import __version__, progress
+from tvm_trt_runtime import __version__, progress, records
 from tvm_trt_runtime.errors import OptionsError
 from tvm_trt_runtime.subgraph import Bounds, Bundle, Manifest, TensorSpec, Weight
+from tvm_trt_runtime.subgraph.bundle import WeightNames
 
 from ..lowering import Call, RuleSet, Value
 from ..lowering.extract import Carrier
@@ -43,6 +44,8 @@ class Interface:
     read_weights: frozenset[str] = frozenset()
     # The ranges outside which the source is not the model, of sizes that have no bounds.
     limits: dict[str, Bounds] = dataclasses.field(default_factory=dict)
+    # The attribute WEIGHT_NAMES, if an importer left one.
+    weight_names: str | None = None
 
 
 class Partitioner:
@@ -120,6 +123,7 @@ class Partitioner:
                 interface.read_weights,
             ),
             stripped=self.options.strip_weights,
+            weight_names=records.from_json(WeightNames, interface.weight_names or "{}", "names"),
         )
         return Bundle(
             manifest, subgraphs, self.wiring.graph(self.steps, self.regions, manifest).pack()

@@ -16,7 +16,7 @@ from tvm_trt_runtime.subgraph import Bounds, TensorSpec
 from ..lowering.notation import written_out
 from ..options import Options, input_bounds
 from ..partitioning import Interface
-from ..stubs import OUTPUT_NAMES, READ_WEIGHTS, SIZE_LIMITS
+from ..stubs import OUTPUT_NAMES, READ_WEIGHTS, SIZE_LIMITS, WEIGHT_NAMES
 from .expressions import source_name
 from .sizes import SizeTable
 
@@ -108,6 +108,7 @@ def read_interface(mod: Any, options: Options) -> Interface:
         returned_weights=_returned_weights(mod),
         read_weights=frozenset(_json_attribute(main, READ_WEIGHTS) or ()),
         limits={label: Bounds(*sizes) for label, sizes in limits.items()},
+        weight_names=main.attrs.get(WEIGHT_NAMES),
     )
 
 

@@ -9,7 +9,7 @@ from tvm import relay
 from ..lowering import Value
 from ..options import Options, input_bounds
 from ..partitioning import Interface, Partitioner, Region, collector_paused, partition, tensors_in
-from ..stubs import SOURCE_OPS, stub_symbol
+from ..stubs import SOURCE_OPS, WEIGHT_NAMES, stub_symbol
 from . import codegen
 from .expressions import attribute
 from .interface import fix_sizes, input_specs, output_specs, parameter_values, sizes_fixed_on_import
@@ -34,7 +34,8 @@ def partition_module(
         mod["main"] = fixed
         mod = with_types(mod)
     main = mod["main"]
-    interface = Interface("relay", input_specs(main, params), output_specs(main), bounds, device)
+    ends, names = (input_specs(main, params), output_specs(main)), attribute(main, WEIGHT_NAMES)
+    interface = Interface("relay", *ends, bounds, device, weight_names=names)
     given = parameter_values(main, params, bounds)
     rewriter, partitioner = partition(
         lambda p: _ModuleRewriter(mod, p, given), RULES, options, attribute(main, SOURCE_OPS)
