@@ -31,6 +31,10 @@ def activation(w: OnnxWriter, op: p.Activation, data: Tensor) -> str:
             return w.add("Elu", data, alpha=op.alpha)
         case "selu":
             return w.add("Selu", data, alpha=op.alpha, gamma=op.beta)
+        case "sigmoid":
+            # onnxruntime's own form loses digits below -9, and is 0 below -18.
+            decay = w.add("Exp", w.add("Neg", data))
+            return w.add("Reciprocal", w.add("Add", decay, w.constant(1, "float32")))
         case "hard_sigmoid":
             return w.add("HardSigmoid", data, alpha=op.alpha, beta=op.beta)
         case "clip":

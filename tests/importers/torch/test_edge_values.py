@@ -83,5 +83,10 @@ def test_resizing_dynamic_sizes(executor):
     check(Trial(feed(26, 22), exact, absolute=absolute, axes=axes, others=others), executor)
 
 
+def test_the_reference_executor_keeps_a_small_sigmoid():
+    trial = Trial({"x": torch.tensor([-200.0, -50, -20, -9, 200])}, relative=["x.sigmoid()"])
+    check(trial, "reference")
+
+
 def test_group_norm_in_bfloat16(executor):
     check(Trial({"x": tensor(2, 4, 3).bfloat16()}, absolute=["F.group_norm(x, 2)"]), executor)
