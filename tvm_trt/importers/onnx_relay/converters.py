@@ -89,8 +89,8 @@ def layer_normalization(node: Node) -> Any:
     """The frontend computes the statistics in the data's type, where the squares overflow."""
     if type_of(node.inputs[0])[1] != "float16":
         return node.stock()
-    wide = node.stock(*(cast(each, "float32") for each in node.inputs if each is not None))
-    result, *statistics = wide if isinstance(wide, relay.TupleWrapper) else [wide]
+    operands = (cast(each, "float32") for each in node.inputs if each is not None)
+    result, *statistics = node.stock(*operands)
     return node.results(relay.cast(result, "float16"), *statistics)
 
 
