@@ -51,7 +51,8 @@ CASES = [
         "later_opsets",
         "float[1,2,26,14] x",
         """y = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(
-        x, , , {1,2,22,46}) y2 = Resize<mode="cubic">(x, , {1.0,1.0,1.0,1.7})
+        x, , , {1,2,22,46})
+        y2 = Resize<mode="cubic", exclude_outside=1>(x, , {1.0,1.0,1.0,1.7})
         y3 = ReduceSum(x, {1,3})""",
         13,
     ),

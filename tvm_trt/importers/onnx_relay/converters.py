@@ -116,10 +116,8 @@ def transposed_convolution(node: Node) -> Any:
             raise Unsupported("output_shape needs an image of fixed size")
         else:
             totals.append(total + extent * stride - attrs["output_shape"][axis - rank])
-    if min(totals) < 0:
-        raise Unsupported("output_shape is larger than the result")
-    less, more = [total // 2 for total in totals], [total - total // 2 for total in totals]
-    pads = less + more if auto_pad == "SAME_UPPER" else more + less
+    before = [max(total + (auto_pad != "SAME_UPPER"), 0) // 2 for total in totals]
+    pads = before + [total - first for total, first in zip(totals, before, strict=True)]
     return node.stock(opset=11, pads=pads, auto_pad=None, output_shape=None)
 
 

@@ -117,14 +117,23 @@ def _sample(node: Node, data: Any, change: _Change, source: Any) -> Any:
     (shape, dtype), mode = type_of(data), node.text("mode", "nearest")
     if mode == "nearest":
         return take(_rounded(node, source, change.scale))
-    if "float" not in dtype or node.attrs.get("exclude_outside"):
-        raise Unsupported("a fractional size needs floats, and no exclude_outside")
-    terms, along_axis = [], [-1] + [1] * (len(shape) - change.axis - 1)
+    if "float" not in dtype:
+        raise Unsupported(f"{mode} interpolation of {dtype} to a fractional size is not supported")
+    taps, weights = [], []
     for offset in {"linear": (0.0, 1.0), "cubic": (-1.0, 0.0, 1.0, 2.0)}[mode]:
-        tap = relay.floor(source) + const(offset)
-        weight = _filter(node, relay.abs(tap - source), is_near=offset in (0, 1))
-        terms.append(take(tap) * relay.reshape(cast(weight, dtype), along_axis))
-    return functools.reduce(relay.add, terms)
+        taps.append(relay.floor(source) + const(offset))
+        weights.append(_filter(node, relay.abs(taps[-1] - source), is_near=offset in (0, 1)))
+    if node.attrs.get("exclude_outside"):
+        old, zero = relay.cast(change.old, "float32"), const(0.0)
+        weights = [
+            relay.where(relay.logical_and(tap >= zero, tap < old), weight, zero)
+            for tap, weight in zip(taps, weights, strict=True)
+        ]
+        total = functools.reduce(relay.add, weights)
+        weights = [weight / total for weight in weights]
+    along_axis = [-1] + [1] * (len(shape) - change.axis - 1)
+    factors = (relay.reshape(cast(weight, dtype), along_axis) for weight in weights)
+    return functools.reduce(relay.add, map(relay.multiply, map(take, taps), factors))
 
 
 def _rounded(node: Node, source: Any, scale: Any) -> Any:
