@@ -6,6 +6,7 @@ from typing import Any
 
 from tvm_trt_runtime import progress
 from tvm_trt_runtime.errors import BuildError, TvmTrtError
+from tvm_trt_runtime.interrupts import interruptible
 from tvm_trt_runtime.outputs import Inputs, output_file, refuse_overwriting
 from tvm_trt_runtime.seal import seal
 
@@ -46,6 +47,7 @@ class CompiledModel:
             raise BuildError(f"cannot link {path}: {error}") from error
 
 
+@interruptible()
 def build(mod: Any, target: Any, sources: Inputs = ()) -> CompiledModel:
     report = partition_report(mod)
     size = _CODE_BYTES + frontend("footprint").data_bytes(mod)

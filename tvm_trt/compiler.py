@@ -5,6 +5,7 @@ from typing import Any
 
 from tvm_trt_runtime import progress
 from tvm_trt_runtime.errors import ModelError
+from tvm_trt_runtime.interrupts import interruptible
 
 from .building import CompiledModel, build
 from .frontends import frontend, stored_report
@@ -16,6 +17,7 @@ from .sources import Sources
 from .targets import device_of, resolve_target
 
 
+@interruptible()
 def compile(model: Any, options: Options | None = None, target: Any = "cuda") -> CompiledModel:
     """Compile an ONNX file or `ModelProto`, an `ExportedProgram` or an `IRModule`.
 
@@ -32,6 +34,7 @@ def import_and_partition(model: Any, options: Options | None, device: str | None
     return partitioned(*import_module(model, options), options, device)
 
 
+@interruptible()
 def import_module(model: Any, options: Options) -> tuple[Any, Mapping[str, Any]]:
     frontend()
     with progress.step("Importing"):

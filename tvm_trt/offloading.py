@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tvm_trt_runtime.errors import ModelError
+from tvm_trt_runtime.interrupts import interruptible
 
 from .frontends import frontend, stored_report
 from .input_names import with_distinct_inputs
@@ -24,6 +25,7 @@ def partition_for_tensorrt(
     return partitioned(with_distinct_inputs(mod, params or ()), params, checked_options(options))
 
 
+@interruptible()
 def partitioned(
     mod: Any, params: Mapping[str, Any] | None, options: Options, device: str | None = None
 ) -> Any:

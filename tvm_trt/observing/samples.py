@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tvm_trt_runtime.bridge.dlpack import host_array
 from tvm_trt_runtime.buffers import match_shape
 from tvm_trt_runtime.dtypes import to_numpy
 from tvm_trt_runtime.errors import InputError
@@ -85,7 +86,7 @@ def _checked(sample: Any, manifest: Manifest, retyped: str | None) -> Arrays:
 
 def _array(spec: TensorSpec, value: Any, retyped: str | None) -> np.ndarray:
     try:
-        array = np.asarray(value, order="C")
+        array = np.asarray(host_array(value), order="C")
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"input {spec.name!r} cannot be read as an array: {error}") from None
     if retyped and spec.dtype == retyped and array.dtype == np.float32:

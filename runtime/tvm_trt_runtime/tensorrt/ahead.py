@@ -25,7 +25,7 @@ def build_engine(subgraph: Subgraph, manifest: Manifest, refittable: bool) -> Em
     workspace = tvm_variables.workspace_bytes(manifest)
     obtain = functools.partial(obtain_plan, refittable=refittable, workspace=workspace)
     # For a refittable plan, TensorRT-RTX 1.6 too compiles kernels on the GPU.
-    with _naming_guesses(subgraph):
+    with _naming_guesses(subgraph, manifest):
         if not refittable and _takes_portable_plans():
             name, plan = None, obtain(built, wanted, "any")
         else:
@@ -39,9 +39,7 @@ def build_engine(subgraph: Subgraph, manifest: Manifest, refittable: bool) -> Em
     ]
     if guessed:
         _log.warning(
-            "An engine covers only %s. Bound the sizes of the inputs with dims or shapes. "
-            "A size that depends on data has no bounds, and gets other engines at run time.",
-            ", ".join(guessed),
+            "An engine covers only %s. %s", ", ".join(guessed), _advice_on_guesses(manifest)
         )
     profile = {label: tuple(span) for label, span in plan.profile.items()}
     key = hashlib.sha256(plan.data).hexdigest()
@@ -51,8 +49,14 @@ def build_engine(subgraph: Subgraph, manifest: Manifest, refittable: bool) -> Em
     return EmbeddedEngine(record, plan.data)
 
 
+def _advice_on_guesses(manifest: Manifest) -> str:
+    sizes = {size for spec in manifest.inputs for size in spec.shape or () if isinstance(size, str)}
+    bound = "Bound the sizes of the inputs with dims or shapes. " * bool(sizes - {*manifest.bounds})
+    return f"{bound}A size that depends on data has no bounds, and gets other engines at run time."
+
+
 @contextlib.contextmanager
-def _naming_guesses(subgraph: Subgraph) -> Iterator[None]:
+def _naming_guesses(subgraph: Subgraph, manifest: Manifest) -> Iterator[None]:
     """A model may need longer inputs than any guess, and TensorRT then blames one of its nodes."""
     try:
         yield
@@ -61,7 +65,7 @@ def _naming_guesses(subgraph: Subgraph) -> Iterator[None]:
             raise
         raise BuildError(
             f"{error}\nThe build had to guess {', '.join(map(repr, sorted(guessed)))}. "
-            "Bound the sizes of the inputs with dims or shapes."
+            + _advice_on_guesses(manifest)
         ) from error
 
 

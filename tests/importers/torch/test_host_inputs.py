@@ -23,6 +23,7 @@ class Double(torch.nn.Module):
 )
 def test_a_host_tensor_is_read_as_pytorch_reads_it(x, tmp_path):
     program = torch.export.export(Double(), (torch.zeros(x.shape, dtype=x.dtype),))
-    tvm_trt.compile(program, target=LLVM).export(tmp_path / "model.so")
+    options = tvm_trt.Options(precision="bf16", samples=[{"x": x}])
+    tvm_trt.compile(program, options, LLVM).export(tmp_path / "model.so")
     (y,) = tvm_trt.load(tmp_path / "model.so", "reference").run({"x": x}).values()
     assert y.tolist() == (2 * x).tolist()
