@@ -15,7 +15,7 @@ from tvm_trt.compiler import import_and_partition
 from tvm_trt.frontends import stored_bundle
 from tvm_trt.importers.onnx_checks import check_onnx
 from tvm_trt.importers.onnx_file import external_data_files
-from tvm_trt_runtime import limits
+from tvm_trt_runtime import limits, records
 from tvm_trt_runtime.errors import ModelError, TvmTrtError
 
 HEADER = '<ir_version: 8, opset_import: ["": 17, "local": 1]>'
@@ -103,6 +103,15 @@ def test_the_limits_are_above_real_models():
     weight.dims.append(10**9)
     with pytest.raises(ModelError, match="more weights than the limit"):
         check_onnx(with_weight(weight), "the model")
+
+
+def test_what_load_would_refuse_is_not_compiled(monkeypatch):
+    fill = "s = Constant<value = int64[3] {10000000, 1000000, 1}>() k = ConstantOfShape(s)"
+    with pytest.raises(ModelError, match=f"above the limit of {limits.MAX_TENSOR_BYTES} bytes"):
+        partition(with_body(f"{fill} e = Exp(k) t = ReduceMax(e) y = Mul(t, x)"))
+    monkeypatch.setattr(records, "MAX_JSON_BYTES", 100)
+    with pytest.raises(ModelError, match="description is above the limit"):
+        partition(with_body("y = Neg(x)"))
 
 
 def with_weight(tensor, in_node=False):

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from .errors import FormatError
+from .errors import FormatError, ModelError
 from .limits import MAX_JSON_BYTES, MAX_JSON_NESTING
 
 T = TypeVar("T")
@@ -19,7 +19,10 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
 def to_json(record: Any) -> str:
-    return json.dumps(record, default=_fields_of, separators=(",", ":"), allow_nan=False)
+    text = json.dumps(record, default=_fields_of, separators=(",", ":"), allow_nan=False)
+    if len(text) > MAX_JSON_BYTES:
+        raise ModelError(f"the model's description is above the limit of {MAX_JSON_BYTES} bytes")
+    return text
 
 
 def from_json(kind: type[T], text: str | bytes, where: str) -> T:

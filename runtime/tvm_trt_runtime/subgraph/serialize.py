@@ -51,6 +51,11 @@ def subgraph_to_json(subgraph: Subgraph) -> str:
     if len(subgraph.nodes) > MAX_SUBGRAPH_NODES:
         raise ModelError(f"a partition has more nodes than the limit of {MAX_SUBGRAPH_NODES}")
     ids = {tensor: index for index, tensor in enumerate(subgraph.tensors())}
+    if tensor := next(filter(_is_too_large, ids), None):
+        raise ModelError(
+            f"the tensor {tensor.name!r} of shape {tensor.shape} is above the limit of "
+            f"{MAX_TENSOR_BYTES} bytes"
+        )
 
     def refs(tensors: tuple[Tensor, ...]) -> tuple[int, ...]:
         return tuple(map(ids.__getitem__, tensors))
@@ -84,6 +89,11 @@ def subgraph_from_json(text: str | bytes, pool: Pool, where: str = "subgraph") -
     inputs = scope.define(record.inputs, f"{where}.inputs")
     nodes = tuple(_read_node(n, scope, f"{where}.nodes[{i}]") for i, n in enumerate(record.nodes))
     return Subgraph(inputs, nodes, scope.use(record.outputs, f"{where}.outputs"), record.bounds)
+
+
+def _is_too_large(tensor: Tensor | _TensorRecord) -> bool:
+    count = math.prod(size for size in tensor.shape if isinstance(size, int) and size)
+    return count * dtypes.to_numpy(tensor.dtype).itemsize > MAX_TENSOR_BYTES
 
 
 def _limit_nodes(count: int, where: str) -> None:
@@ -120,7 +130,7 @@ def _read_tensor(record: _TensorRecord, pool: Pool, where: str) -> Tensor:
     fixed = tuple(size for size in record.shape if isinstance(size, int))
     if len(record.shape) > MAX_RANK or any(size < 0 for size in fixed):
         raise FormatError(f"{where}: invalid shape {record.shape}")
-    if math.prod(filter(None, fixed)) * dtypes.to_numpy(record.dtype).itemsize > MAX_TENSOR_BYTES:
+    if _is_too_large(record):
         raise FormatError(f"{where}: {record.shape} is above the limit of {MAX_TENSOR_BYTES} bytes")
     tensor = Tensor(record.dtype, record.shape, name=record.name)
     if stored := record.weight:
