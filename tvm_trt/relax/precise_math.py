@@ -1,6 +1,7 @@
 """Computes in float64 the functions that TVM's flag `--use_fast_math` spoils in narrower types.
 
 With it, a power of a negative number is NaN, and the sine of a large angle has no right digit.
+A quotient may be one digit too large, so that RoiAlign's ceil(21 / 7) is 4.
 """
 
 from typing import Any
@@ -22,6 +23,9 @@ def use_precise_math(function: Any) -> Any:
 
 def _widened(call: Any) -> Any:
     name = getattr(call.op, "name", "").rpartition(".")[2]
+    if name in ("ceil", "floor") and isinstance(quotient := call.args[0], tirx.Div):
+        exact = quotient.a.astype("float64") / quotient.b.astype("float64")
+        return getattr(tirx, name)(exact.astype(str(call.ty.dtype)))
     if name not in _SPOILED or str(call.ty.dtype) not in _NARROW:
         return call
     operands = (each.astype("float64") for each in call.args)
