@@ -29,7 +29,7 @@ def extract(
 
     The inputs also carry every symbol that is needed to work out the outputs' shapes.
     """
-    inputs, producers = _walk_back(outputs, is_input)
+    inputs, producers = walk_back(outputs, is_input)
     writer = _Writer(inputs, carrier)
     origins = {}
     for producer in producers:
@@ -45,9 +45,10 @@ def extract(
     return Extraction(subgraph, tuple(writer.inputs), origins)
 
 
-def _walk_back(
+def walk_back(
     outputs: Sequence[Value], is_input: Callable[[Value], bool]
 ) -> tuple[list[Value], list[Producer]]:
+    """The inputs that `outputs` are computed from, and the producers between, in order."""
     inputs, producers, seen = [], set(), set()
     pending = list(reversed(outputs))
     while pending:

@@ -105,7 +105,8 @@ def resize(graph: GraphBuilder, call: Call, target: Shape, how: Resampling) -> V
 
 
 def _layer(how: Resampling, extents: Shape, target: Shape) -> p.Resize | None:
-    if len(target) == 1:
+    # TensorRT-RTX 1.6 takes a size such as n + 1 + n % 3 for negative, and refuses the layer.
+    if len(target) == 1 or any(isinstance(size, sizes.Size) and size.subtracts for size in target):
         return None
     if how.method == "linear":
         # A single output pixel is a special case of the last two modes.

@@ -5,14 +5,17 @@ tensors. Replaying those ops on `Dim`s lets the op that uses the result join the
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tvm_trt_runtime.subgraph import primitives as p
 
-from . import sizes
+from . import ratios, sizes
 from .constants import known_array
+from .extract import walk_back
+from .ratios import Inexact, Ratio
 from .sizes import Dim, Shape
 from .values import SizeVector, Unsupported, Value
 
@@ -73,7 +76,21 @@ def known_sizes(value: Value, what: str) -> Shape:
     """The elements in order. `what` names the tensor in the reason if they depend on data."""
     if value.needs_data:
         raise Unsupported(f"{what} is known only at run time")
-    return tuple(_Replay(what).content(value).reshape(-1))
+    replay = _Replay(what)
+    try:
+        # In order, since one size may follow from another through more ops than recursion allows.
+        for producer in walk_back([value], lambda each: each.is_constant)[1]:
+            replay.content(producer.outputs[0])
+        found = [Ratio.of(each) for each in replay.content(value).reshape(-1)]
+        if any(each.bottom != 1 for each in found):
+            raise Inexact
+    except Inexact:
+        raise replay.refusal() from None
+    return tuple(each.top for each in found)
+
+
+def _is_exact(value: Value) -> bool:
+    return "float" not in value.dtype
 
 
 class _Replay:
@@ -82,7 +99,7 @@ class _Replay:
         self._contents: dict[Value, np.ndarray] = {}
 
     def content(self, value: Value) -> np.ndarray:
-        """An array of objects, each a `Dim`."""
+        """An array of objects, each a `Dim`, or for floats what `Ratio.of` takes."""
         if value not in self._contents:
             shape = self._fixed(value.shape)
             self._contents[value] = np.array(self._compute(value, shape), object).reshape(shape)
@@ -92,18 +109,20 @@ class _Replay:
         producer = value.producer
         if value.is_constant:
             array = known_array(value, self._what)
-            if (array != array.astype(np.int64)).any():
-                raise self._refusal()
-            return array.astype(np.int64).tolist()
+            return array.astype(np.int64 if _is_exact(value) else np.float64).tolist()
         if producer is None or np.prod(shape) > _LARGEST:
-            raise self._refusal()
+            raise self.refusal()
         op = producer.op
         if isinstance(op, SizeVector):
             return op.sizes
         first, *rest = map(self.content, producer.inputs)
-        is_exact = "int" in value.dtype or value.dtype == "bool"
+        is_exact = all(map(_is_exact, (value, *producer.inputs)))
         match op:
-            case p.Cast("bool"):
+            case p.Cast("int32" | "int64") if not is_exact:
+                return np.frompyfunc(lambda each: Ratio.of(each).truncated(), 1, 1)(first)
+            case p.Unary(kind) | p.Binary(kind) if not is_exact:
+                return np.frompyfunc(partial(ratios.apply, kind), len(rest) + 1, 1)(first, *rest)
+            case p.Cast("bool") if is_exact:
                 return 1 - np.frompyfunc(_equal, 2, 1)(first, 0)
             case p.Reshape() | p.Cast("int32" | "int64" | "float32"):
                 return first
@@ -123,22 +142,27 @@ class _Replay:
             case p.Slice(steps):
                 ranges = zip(self._fixed(tuple(rest[0])), steps, shape, strict=True)
                 return first[np.ix_(*(start + step * np.arange(n) for start, step, n in ranges))]
-            case p.Select():
+            case p.Select() if is_exact:
                 return np.frompyfunc(_select, 3, 1)(first, *rest)
             case p.Unary("not"):
                 return 1 - first
             case p.Unary("neg"):
                 return 0 - first
-            case p.Binary(kind) if kind in _BINARY and is_exact:
+            case p.Binary(kind) if kind in _BINARY:
                 return np.frompyfunc(_BINARY[kind], 2, 1)(first, *rest)
+            case p.Reduce("max" | "min" as kind, axes):
+                pick = _BINARY[kind] if is_exact else partial(ratios.apply, kind)
+                for axis in axes:
+                    first = np.frompyfunc(pick, 2, 1).reduce(first, axis, keepdims=True)
+                return first
             case p.Reduce("sum" | "prod" as kind, axes) if is_exact:
                 return getattr(first, kind)(axis=axes)
-        raise self._refusal()
+        raise self.refusal()
 
     def _fixed(self, shape: Shape) -> list[int]:
         if not sizes.is_static(shape):
-            raise self._refusal()
+            raise self.refusal()
         return [size for size in shape if isinstance(size, int)]
 
-    def _refusal(self) -> Unsupported:
+    def refusal(self) -> Unsupported:
         return Unsupported(f"{self._what} is known only at run time")

@@ -34,6 +34,8 @@ class Size:
     # The values at the smallest, usual and largest inputs, where all symbols are bounded.
     points: tuple[int, ...] | None
     broadcast_of: frozenset[Size] | None = None
+    # Whether a dynamic size is subtracted somewhere in it, as in a remainder.
+    subtracts = False
 
     def __add__(self, other: Dim) -> Dim:
         return combine("add", self, other)
@@ -90,6 +92,9 @@ class Formula(Size):
         self.operation, self.left, self.right = operation, left, right
         self.symbols = symbols_of([left, right])
         self.length = 1 + written_length(left) + written_length(right)
+        negates = operation == "mul" and isinstance(right, int) and right < 0
+        inherits = any(isinstance(side, Size) and side.subtracts for side in (left, right))
+        self.subtracts = operation == "sub" or negates or inherits
         at = [(side,) * 3 if isinstance(side, int) else side.points for side in (left, right)]
         self.points = tuple(map(_ARITHMETIC[operation], at[0], at[1])) if at[0] and at[1] else None
 

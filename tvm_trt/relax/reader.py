@@ -13,7 +13,7 @@ from ..lowering.sizes import Size, Symbol, symbols_of
 from ..partitioning import Partitioner, Step, tensors_in
 from .expressions import constant_array, read_attrs, read_plain, read_type, source_name
 from .interface import weight_names
-from .sizes import SizeTable, is_integer, unbindable
+from .sizes import RESTATED, SizeTable, is_integer, unbindable
 
 _CALLS_OF_KERNELS = ("call_tir", "call_tir_inplace", "call_tir_with_grad", "call_dps_packed")
 
@@ -172,18 +172,19 @@ class Reader:
                 continue
             found.append(ours)
             pattern.append(theirs)
-        if not pattern:
-            return
-        check = SizeCheck(Sizes(found), pattern)
-        after = self._dependencies([check.sizes])
-        operands = [self.unnamed_sizes[s] for s in symbols_of(value.shape) & {*self.unnamed_sizes}]
-        self._add(Step(check, None, "", after, operands, reason="it checks a shape", ordered=True))
+        if pattern and not binding.var.name.startswith(RESTATED):
+            self._check_sizes(SizeCheck(Sizes(found), pattern))
         # Later calls mention the cast's form of a size, so the engine need not work out both.
         stated = map(self._table.read, shape.values)
         value.shape = tuple(
             theirs if symbols_of([theirs]) == symbols_of([ours]) != set() else ours
             for ours, theirs in zip(value.shape, stated, strict=True)
         )
+
+    def _check_sizes(self, check: "SizeCheck") -> None:
+        after = self._dependencies([check.sizes])
+        operands = [self.unnamed_sizes[s] for s in symbols_of(check.sizes) & {*self.unnamed_sizes}]
+        self._add(Step(check, None, "", after, operands, reason="it checks a shape", ordered=True))
 
     def _keep(self, binding: Any, op: str | None, reason: str) -> None:
         """Leave a binding to TVM."""

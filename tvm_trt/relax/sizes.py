@@ -16,6 +16,8 @@ from ..lowering.sizes import Dim, Operation, Symbol
 # TVM walks a size as a tree, which each layer of a network may double, and its simplifier is
 # slower still. So a size that is longer than this is bound to a variable, which stands for it.
 LONGEST_SIZE = 24
+# The name of a cast's result, if an importer only gives it shorter formulas for the same sizes.
+RESTATED = "tvm_trt_restated"
 
 _TO_OURS: dict[type, Callable[[Dim, Dim], Dim]] = {
     prim.Add: operator.add,

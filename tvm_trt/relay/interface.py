@@ -78,7 +78,13 @@ def parameter_values(
 
 def _weight(name: str, data: Any, kind: Any) -> Value:
     value = weight_value(as_array(data), name)
-    if (value.dtype, value.shape) != read_type(kind):
+    # Inference takes a size from a weight where it meets a dynamic one, as in a convolution.
+    dtype, shape = read_type(kind)
+    if shape is not None and len(shape) == value.rank:
+        shape = tuple(
+            own if size is None else size for own, size in zip(value.shape, shape, strict=True)
+        )
+    if (value.dtype, value.shape) != (dtype, shape):
         raise ModelError(f"parameter {name!r} is {value}, expected {kind}")
     return value
 

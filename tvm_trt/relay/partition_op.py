@@ -68,14 +68,21 @@ def _size_program(region: Region) -> tuple[list[Any], list[list[int]]]:
 
 def _shape_function(attrs: Any, inputs: Sequence[Any], ranks: Any) -> list[Any]:
     instructions, shapes = json.loads(str(attrs["sizes"]))
-    sizes: list[Any] = []
-    for kind, first, second in instructions:
-        if kind == "input":
-            sizes.append(inputs[first][second])
-        elif kind == "number":
-            sizes.append(tvm.tir.const(first, "int64"))
-        else:
-            sizes.append(_ARITHMETIC[kind](sizes[first], sizes[second]))
+
+    def run(given: Sequence[Any], results: Sequence[Any]) -> Any:
+        """Each size is stored. As one expression, the sizes of a deep network have no end."""
+        builder = tvm.tir.ir_builder.create()
+        stored = builder.buffer_ptr(results[0])
+        for position, (kind, first, second) in enumerate(instructions):
+            if kind == "input":
+                stored[position] = builder.buffer_ptr(given[first])[second]
+            elif kind == "number":
+                stored[position] = tvm.tir.const(first, "int64")
+            else:
+                stored[position] = _ARITHMETIC[kind](stored[first], stored[second])
+        return builder.get()
+
+    sizes = te.extern([(len(instructions),)], list(inputs), run, name="sizes", dtype="int64")
 
     def vector(shape: list[int]) -> Any:
         def element(*index: Any) -> Any:

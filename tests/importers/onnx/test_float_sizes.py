@@ -49,3 +49,15 @@ def test_static_sizes_stay_static(name, executor):
 def test_dynamic_sizes_stay_in_the_engine(name, executor):
     runs = [{"h": 5, "w": 7}, {"h": 15, "w": 9}, {"h": 8, "w": 22}]
     check(Case(name, "float[1,2,h,w] x", f"{SIZES} {EXACT[name]} {USES}", 17, runs=runs), executor)
+
+
+def test_a_dynamic_size_that_rounding_decides(executor):
+    """No fraction stands for this: in float32, 1 / 41 * 41 is below 1."""
+    body = """shape = Shape(x) real = Cast<to=1>(shape) part = Div(real, {41.0})
+        again = Mul(part, {41.0}) size = Cast<to=7>(again) ones = Expand({1.0}, size)
+        y = Concat<axis=0>(x, ones)"""
+    runs = [{"n": 1}, {"n": 41}]
+    stays = dict.fromkeys(
+        ("shape_to_tensor", "astype", "divide", "multiply", "tensor_to_shape"), ""
+    )
+    check(Case("rounded", "float[n] x", body, runs=runs, stays=stays), executor)

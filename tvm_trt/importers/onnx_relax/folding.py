@@ -4,59 +4,21 @@ An array that holds a size has NumPy's object dtype. A bool is then 0 or 1, and 
 """
 
 import functools
-import math
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from tvm_trt_runtime.dtypes import to_numpy
 
-from ...lowering import sizes
+from ...lowering import ratios, sizes
+from ...lowering.ratios import Ratio
 from ...lowering.sizes import Dim, Size
-
-# Beyond this denominator, float32's rounding starts to decide which way a size is rounded.
-_FINEST = 1024
 
 
 class NotFoldable(Exception):
     """The op has to run."""
-
-
-@dataclass(frozen=True)
-class Ratio:
-    """A float that is computed from sizes, as in floor(height * 0.5)."""
-
-    top: Dim
-    bottom: int = 1
-
-
-def _ratio(element: Any) -> Ratio:
-    if isinstance(element, Ratio):
-        return element
-    if not np.isfinite(element) or Fraction(element).denominator > _FINEST:
-        raise NotFoldable
-    return Ratio(*Fraction(element).as_integer_ratio())
-
-
-def _divide_ratios(left: Ratio, right: Ratio) -> Ratio:
-    if not isinstance(right.top, int) or right.top <= 0:
-        raise NotFoldable
-    return Ratio(left.top * right.bottom, left.bottom * right.top)
-
-
-def _pick_ratio(pick: Callable[[Dim, Dim], Dim], left: Ratio, right: Ratio) -> Ratio:
-    bottom = math.lcm(left.bottom, right.bottom)
-    return Ratio(pick(*(each.top * (bottom // each.bottom) for each in (left, right))), bottom)
-
-
-def _round_ratio(ratio: Ratio) -> Ratio:
-    """Halves go to the even neighbour."""
-    is_odd = ratio.top // ratio.bottom % 2
-    return Ratio((2 * ratio.top + ratio.bottom - 1 + is_odd) // (2 * ratio.bottom))
 
 
 def _rounded_once(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -116,17 +78,14 @@ ELEMENTWISE: dict[str, tuple[Callable[..., Any], Callable[..., Dim] | None]] = {
     "left_shift": (np.left_shift, None),
     "right_shift": (np.right_shift, None),
 }
-_ON_RATIOS: dict[str, Callable[..., Ratio]] = {
-    "add": lambda a, b: Ratio(a.top * b.bottom + b.top * a.bottom, a.bottom * b.bottom),
-    "subtract": lambda a, b: Ratio(a.top * b.bottom - b.top * a.bottom, a.bottom * b.bottom),
-    "multiply": lambda a, b: Ratio(a.top * b.top, a.bottom * b.bottom),
-    "divide": _divide_ratios,
-    "floor": lambda a: Ratio(a.top // a.bottom),
-    "ceil": lambda a: Ratio(sizes.ceil_div(a.top, a.bottom)),
-    "round": _round_ratio,
-    "negative": lambda a: Ratio(-a.top, a.bottom),
-    "maximum": functools.partial(_pick_ratio, sizes.maximum),
-    "minimum": functools.partial(_pick_ratio, sizes.minimum),
+# What `ratios` calls an op, where that differs.
+_KINDS = {
+    "subtract": "sub",
+    "multiply": "mul",
+    "divide": "div",
+    "maximum": "max",
+    "minimum": "min",
+    "negative": "neg",
 }
 # The op that each reduction applies to pairs.
 _EXTREMES = {"max": "maximum", "min": "minimum"}
@@ -222,9 +181,9 @@ def _elementwise(op: str, arrays: Sequence[np.ndarray], dtype: str) -> Any:
     on_arrays, on_sizes = ELEMENTWISE[op]
     if all(array.dtype != object for array in arrays):
         return on_arrays(*arrays)
-    if "float" in dtype and op in _ON_RATIOS:
-        return _map(lambda *elements: _ON_RATIOS[op](*map(_ratio, elements)), *arrays)
-    if "float" in dtype or on_sizes is None:
+    if "float" in dtype:
+        return _map(functools.partial(ratios.apply, _KINDS.get(op, op)), *arrays)
+    if on_sizes is None:
         raise NotFoldable
     return _map(on_sizes, *arrays)
 
@@ -242,7 +201,7 @@ def _cast(array: np.ndarray, source: str, target: str) -> np.ndarray:
     if target in ("float32", "float64"):
         return array if "float" in source else _map(Ratio, array)
     if target in ("int32", "int64") and "float" in source:
-        return _map(lambda each: _truncating_divide(_ratio(each).top, _ratio(each).bottom), array)
+        return _map(lambda each: Ratio.of(each).truncated(), array)
     if target in ("int32", "int64"):
         return array
     if target == "bool" and "float" not in source:

@@ -15,10 +15,11 @@ from tvm import relax
 from tvm_trt_runtime.dtypes import to_numpy
 
 from ...lowering import Unsupported
+from ...lowering.ratios import Inexact
 from ...lowering.sizes import Dim, Formula, Shape, Size, is_static
 from ...relax.expressions import constant_array
 from ...relax.interface import named_constant
-from ...relax.sizes import unbindable
+from ...relax.sizes import RESTATED, unbindable
 from .folding import ELEMENTWISE, NotFoldable, fold, settle
 from .sizes import Sizes
 from .tensor import Tensor
@@ -114,7 +115,7 @@ class Graph:
         operands = list(_tensors(args))
         try:
             array, dtype = self._fold(op.__name__, args, attrs, operands, result_shape)
-        except NotFoldable:
+        except (NotFoldable, Inexact):
             return self.emit(op(*self.express(args), **attrs), result_shape)
         weights = frozenset(name for operand in operands for name in operand.weights)
         # The ops on a weight stay in the graph, so that the weight keeps its name.
@@ -150,7 +151,8 @@ class Graph:
         """The tensor with shorter formulas for its sizes than TVM inferred."""
         shape = tuple(map(self.sizes.shortened, shape))
         pattern = [unbindable(self.sizes.write(size)) for size in shape]
-        variable = self.builder.match_cast(tensor.expr, relax.TensorType(pattern, tensor.dtype))
+        kind = relax.TensorType(pattern, tensor.dtype)
+        variable = self.builder.match_cast(tensor.expr, kind, RESTATED)
         return Tensor(self, tensor.dtype, shape, variable)
 
     def emit_all(self, expr: Any) -> list[Tensor]:

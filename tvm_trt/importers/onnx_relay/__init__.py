@@ -21,6 +21,7 @@ from ..onnx_graphs import all_nodes
 from ..onnx_opsets import standard_opset
 from ..onnx_weights import data_weights
 from .frontend import with_our_converters
+from .stages import in_stages
 
 
 def import_onnx_to_relay(model: onnx.ModelProto, options: Options) -> tuple[Any, Mapping[str, Any]]:
@@ -67,11 +68,15 @@ def _convert(
         # Some converters build a module, to learn a value.
         with warnings.catch_warnings(), without_downloads(), with_our_converters():
             warnings.simplefilter("ignore")
-            return relay.frontend.from_onnx(copy, shapes, freeze_params=True)[0], copy
+            return in_stages(copy, shapes, _by_frontend), copy
     except ModelError:
         raise
     except Exception as error:  # The frontend's errors share no base class.
         raise ModelError(f"Relay's ONNX frontend cannot import the model: {error}") from error
+
+
+def _by_frontend(model: onnx.ModelProto, shapes: Mapping[str, Any]) -> Any:
+    return relay.frontend.from_onnx(model, shapes, freeze_params=True)[0]
 
 
 def _with_inputs_for(model: onnx.ModelProto, names: set[str]) -> onnx.ModelProto:

@@ -140,12 +140,29 @@ def top_k(node: Node) -> Any:
     return node.stock(node.inputs[0], relay.const([node.attrs["k"]], "int64"))
 
 
+@converter("Shape")
+def shape(node: Node) -> Any:
+    """The frontend ignores `start` and `end` if any size is dynamic, and an `end` of 0."""
+    sizes = type_of(data := node.inputs[0])[0]
+    start, end, _ = slice(node.attrs.get("start"), node.attrs.get("end")).indices(len(sizes))
+    if None not in sizes[start:end]:
+        return relay.const(np.array(sizes[start:end], "int64"))
+    whole = relay.shape_of(data, "int64")
+    return whole if end - start == len(sizes) else relay.strided_slice(whole, [start], [end])
+
+
 @converter("Slice")
 def slice_(node: Node) -> Any:
-    if "axes" not in node.attrs:
+    data, starts, ends, given, steps = (node.inputs[index] for index in range(5))
+    shape, known = type_of(data)[0], values_of(starts)
+    if "axes" in node.attrs:
+        return node.stock(axes=[range(len(shape))[axis] for axis in node.attrs["axes"]])
+    if starts is None or None not in shape or known is None or known.min(initial=0) >= 0:
         return node.stock()
-    axes = range(len(type_of(node.inputs[0])[0]))
-    return node.stock(axes=[axes[axis] for axis in node.attrs["axes"]])
+    # A start before the beginning of a dynamic axis would be counted from the end twice.
+    axes = relay.const(np.arange(known.size)) if given is None else given
+    sizes = relay.take(relay.shape_of(data, known.dtype.name), axes, mode="wrap")
+    return node.stock(data, relay.maximum(starts, -sizes), ends, given, steps)
 
 
 @converter("Squeeze")

@@ -41,7 +41,7 @@ class Importer(ExportedProgramImporter):
         self.block_builder = relax.BlockBuilder()
         self._original = program
         self._original_nodes = {node.name: node for node in program.graph.nodes}
-        self._symbols = Symbols()
+        self._symbols = Symbols(self.block_builder.emit_normalized)
         self._names: dict[Any, str] = {}
         self._source_ops: dict[str, list[str]] = {}
         # The names of the nodes that cannot be imported, by op and reason.
@@ -216,7 +216,9 @@ class Importer(ExportedProgramImporter):
             self.env.update(zip(module.graph.find_nodes(op="placeholder"), operands, strict=True))
             results = module.graph.output_node().args[0]
             builder._begin_binding_block()
-            result = self._convert_nodes(module, fx.needed_nodes(module.graph, results), results)
+            with self._symbols.inner_scope():
+                nodes = fx.needed_nodes(module.graph, results)
+                result = self._convert_nodes(module, nodes, results)
             result = builder.emit(result)
             branches.append(relax.SeqExpr([builder._end_block()], result))
         return builder.emit(relax.If(condition, *branches))

@@ -1,8 +1,9 @@
 """Translates PyTorch's symbolic sizes into TVM's."""
 
+import contextlib
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
 
@@ -10,6 +11,9 @@ import sympy
 import torch
 import tvm
 from tvm.ir import prim
+
+from ...lowering.sizes import written_length
+from ...relax.sizes import LONGEST_SIZE, SizeTable, definition, unbindable
 
 # By the name of the class, as sympy and PyTorch each have a Max, a Min and a Mod.
 _OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -48,14 +52,26 @@ def expression_of(size: Any) -> Any:
 
 
 class Symbols:
-    """The sizes of one program. A size is a Python int where it is static."""
+    """The sizes of one program. A size is a Python int where it is static.
 
-    def __init__(self) -> None:
+    `bind` adds a binding to the function.
+    """
+
+    def __init__(self, bind: Callable[[Any], None]) -> None:
+        self._bind = bind
+        self._table = SizeTable({})
         self._known: dict[Any, Any] = {}
         # For a symbol that only a size such as `2 * symbol + 1` defines, that size.
         self.derived: dict[Any, Any] = {}
         self._analyzer = tvm.sym.Analyzer()
         self._signs = tvm.sym.Analyzer()
+
+    @contextlib.contextmanager
+    def inner_scope(self) -> Iterator[None]:
+        """The variables that a branch binds mean nothing after it."""
+        outer = dict(self._known)
+        yield
+        self._known = outer
 
     def knows(self, expr: Any) -> bool:
         return expr in self._known or all(symbol in self._known for symbol in expr.free_symbols)
@@ -108,8 +124,18 @@ class Symbols:
 
     def convert(self, expr: Any) -> Any:
         if expr not in self._known:
-            self._known[expr] = self._convert(expr)
+            self._known[expr] = self._shortened(self._convert(expr))
         return self._known[expr]
+
+    def _shortened(self, size: Any) -> Any:
+        """A variable for a long size. A product stays one, so that reshapes can be checked."""
+        is_kept = isinstance(size, prim.Mul) or size.ty.dtype != "int64"
+        if is_kept or written_length(self._table.read(size)) <= LONGEST_SIZE:
+            return size
+        variable = tvm.ir.Var(f"size{len(self._known)}", "int64")
+        self._bind(definition(variable, size))
+        self._signs.update(variable, self._signs.const_int_bound(size))
+        return unbindable(variable)
 
     def _convert(self, expr: Any) -> Any:
         kind = type(expr).__name__

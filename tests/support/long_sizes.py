@@ -1,0 +1,13 @@
+"""Measures the size expressions that a Relax module holds."""
+
+import tvm_ffi
+from tvm import relax
+
+from tvm_trt.lowering.sizes import written_length
+from tvm_trt.relax.sizes import SizeTable
+
+
+def longest_size(mod):
+    shapes, table = [], SizeTable({})
+    tvm_ffi.structural_walk(mod["main"], (relax.ShapeExpr, shapes.append))
+    return max(written_length(table.read(size)) for shape in shapes for size in shape.values)
