@@ -26,6 +26,7 @@ def executor(request):
 @pytest.fixture(scope="session", autouse=True)
 def private_environment(tmp_path_factory):
     os.environ["TVM_TRT_CACHE_DIR"] = str(tmp_path_factory.mktemp("engine-cache"))
+    os.environ["TVM_TRT_VERIFY_PASSES"] = "1"
     # Relay's own build calls would try to download tuning records.
     os.environ["TOPHUB_LOCATION"] = "NONE"
     for name in ("TVM_TRT_EXECUTOR", tvm_variables.CACHE_DIR, *tvm_variables.SHAPING):

@@ -78,7 +78,9 @@ def _guarded(lower: Lower) -> Lower:
                     # A misspelt kind would otherwise show only when the library is loaded.
                     records.parse(type(op), json.loads(records.to_json(op)), op.name)
         except Unsupported as refusal:
-            raise Unsupported(f"{refusal} ({title})") from refusal
+            raise Unsupported(
+                f"{refusal} ({title})", code=refusal.code, subject=refusal.subject
+            ) from refusal
         except Exception as error:
             where = f"{title} failed on {call.op} (node {call.name!r})"
             raise RuleError(f"{where}: {_describe(error, file)}") from error

@@ -9,11 +9,10 @@ from tests.support.machine import target_for
 from tvm_trt_runtime.graphs.shelf import CALLS_TO_SETTLE
 from tvm_trt_runtime.library import Library
 from tvm_trt_runtime.reference.executor import ReferenceExecutor
-from tvm_trt_runtime.tensorrt.grouped import convolve_dilated_input, unfuse_grouped
+from tvm_trt_runtime.tensorrt.passes import prepared
 from tvm_trt_runtime.tensorrt.plans import obtain_plan
 from tvm_trt_runtime.tensorrt.profiles import candidates_ahead_of_time
 from tvm_trt_runtime.tensorrt.revision import REVISION, is_outdated
-from tvm_trt_runtime.tensorrt.rewrites import rewritten
 
 RUNS = ({"n": 3, "t": 12}, {"n": 2, "t": 9})
 
@@ -78,7 +77,7 @@ def exported(model, executor, folder, precision="fp32"):
 def test_the_workaround_applies_and_changes_no_value(case, tmp_path):
     model = models.build(case)
     (plain,) = Library(exported(model, "reference", tmp_path)).bundle.subgraphs
-    guarded, _ = rewritten(plain, False, (convolve_dilated_input, unfuse_grouped), None)
+    guarded, _ = prepared(plain, refittable=False)
     assert [node.op for node in guarded.nodes] != [node.op for node in plain.nodes]
     assert is_outdated(1, plain) and not is_outdated(REVISION, plain)
     for run in RUNS:

@@ -12,8 +12,9 @@ from tests.support.data import random
 from tests.support.onnx import Case, over
 from tests.support.precision import compile_and_load, nodes_of, partitioned
 from tvm_trt_runtime.reference.executor import ReferenceExecutor
+from tvm_trt_runtime.subgraph.rewriting import PassContext, run_passes
+from tvm_trt_runtime.tensorrt.passes import REWRITES
 from tvm_trt_runtime.tensorrt.races import may_race
-from tvm_trt_runtime.tensorrt.rewrites import rewritten
 
 
 def heads(name, count):
@@ -73,6 +74,10 @@ UNCHANGED = [
     image("padded_patches", "2, 3, 16, 16", "8x3x8x8", "strides=[8, 8], pads=[1, 0, 0, 0]"),
     Case("shared_branch", "float[2, 8, 5, 5] x", f"{SHORTCUT} y_branch = Relu(b)"),
 ]
+
+
+def rewritten(subgraph, refittable):
+    return run_passes(REWRITES, subgraph, PassContext(refittable))
 
 
 def subgraph_of(case):

@@ -12,6 +12,7 @@ from tvm_trt_runtime.subgraph import primitives as p
 from . import widening
 from .broadcast import broadcast_shapes, with_rank
 from .constants import derived_weight, weight_value
+from .reasons import Code
 from .sizes import Dim, Shape, is_static
 from .values import Producer, SizeVector, Unsupported, Value
 
@@ -95,7 +96,7 @@ class GraphBuilder:
         if data.dtype == dtype:
             return data
         if dtype not in dtypes.COMPUTABLE | dtypes.BYTES:
-            raise Unsupported(f"TensorRT cannot cast to {dtype}")
+            raise Unsupported(f"TensorRT cannot cast to {dtype}", code=Code.DTYPE, subject=dtype)
         if data.dtype == "uint8" and data.producer:
             # TensorRT has uint8 only as an input or output, so this starts from what was narrowed.
             return self.emit(p.Cast(dtype), data.producer.inputs, dtype, data.shape)
@@ -252,6 +253,6 @@ def _is_small(value: Value) -> bool:
 
 def check_representable(value: Value) -> None:
     if value.dtype not in dtypes.ALL:
-        raise Unsupported(f"TensorRT has no {value.dtype}")
+        raise Unsupported(f"TensorRT has no {value.dtype}", code=Code.DTYPE, subject=value.dtype)
     if value.rank > p.MAX_RANK:
         raise Unsupported(f"TensorRT takes at most {p.MAX_RANK} dimensions")

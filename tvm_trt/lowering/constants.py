@@ -12,9 +12,10 @@ from tvm_trt_runtime.subgraph import primitives as p
 from tvm_trt_runtime.transforms import transposition
 
 from .extract import extract
-from .values import Unsupported, Value
+from .values import Value, not_constant
 
 USED_BY_TVM = "TVM's part of the model uses it"
+MERGED = "it was merged with other constants at compile time"
 
 
 @dataclass(eq=False)
@@ -54,7 +55,7 @@ def fold(value: Value, what: str) -> Value:
     if value.weight:
         return value
     if not value.is_constant:
-        raise Unsupported(f"{what} is known only at run time")
+        raise not_constant(what)
     # Importing onnxruntime is slow, and most models fold nothing.
     from tvm_trt_runtime.reference.executor import ReferenceExecutor
 
@@ -68,7 +69,7 @@ def fold(value: Value, what: str) -> Value:
     history = (*main.transforms, *map(_transform, subgraph.nodes), *merged)
     folded = _Traced(data, main.source, history, roots=_roots(named))
     if others or not _only_rearranges(subgraph, main):
-        forbid_refit(folded, "it was merged with other constants at compile time")
+        forbid_refit(folded, MERGED)
     return _as_value(folded)
 
 

@@ -11,7 +11,7 @@ from .layouts import relayout, spatial_letters
 from .pad import dilate, pad
 from .rules import Call
 from .sizes import Shape
-from .values import Unsupported, Value
+from .values import Unsupported, Value, dynamic_shape
 from .windows import (
     per_axis,
     read_window,
@@ -39,7 +39,7 @@ def convolution(graph: GraphBuilder, call: Call) -> Value:
     data = relayout(graph, data, attrs.data_layout, "NC" + letters)
     kernel = relayout(graph, kernel, attrs.kernel_layout, ("IO" if transposed else "OI") + letters)
     if not all(isinstance(size, int) and size for size in (data.shape[1], *kernel.shape)):
-        raise Unsupported("the kernel's shape and the channel count must be fixed and not empty")
+        raise dynamic_shape("the kernel's shape and the channel count must be fixed and not empty")
     window = read_window(count, attrs.strides, attrs.dilation, attrs.padding)
     if transposed:
         extra = per_axis(attrs.output_padding, count)

@@ -15,7 +15,7 @@ from .creation import positions
 from .division import floor_mod
 from .rearrange import along, flatten, stack
 from .sizes import Dim, Shape
-from .values import Unsupported, Value
+from .values import Unsupported, Value, dynamic_shape
 
 
 def from_the_end(graph: GraphBuilder, indices: Value, extents: Shape) -> Value:
@@ -122,7 +122,7 @@ def pick_nd(graph: GraphBuilder, data: Value, indices: Value, batch_dims: int = 
 def indexed_extents(data: Value, indices: Value, batch_dims: int = 0) -> Shape:
     depth = indices.shape[-1] if indices.rank else None
     if not isinstance(depth, int) or not 0 < depth <= data.rank - batch_dims:
-        raise Unsupported("the number of coordinates is not fixed, or does not fit the data")
+        raise dynamic_shape("the number of coordinates is not fixed, or does not fit the data")
     return data.shape[batch_dims : batch_dims + depth]
 
 

@@ -8,7 +8,7 @@ from tvm_trt_runtime.subgraph import primitives as p
 from . import sizes
 from .broadcast import broadcast_shapes
 from .builder import GraphBuilder
-from .values import Unsupported, Value
+from .values import Unsupported, Value, dynamic_shape
 
 LIMITS = "integers, unless the product is small or is a short sum of 8-bit values"
 
@@ -67,7 +67,7 @@ def _integer_product(graph: GraphBuilder, left: Value, right: Value) -> Value:
     terms = graph.binary("mul", graph.unsqueeze(left, -1), graph.unsqueeze(right, -3))
     count = sizes.product(terms.shape)
     if not isinstance(count, int) or count > _MAX_TERMS:
-        raise Unsupported("TensorRT has no exact product of large or dynamic integer matrices")
+        raise dynamic_shape("TensorRT has no exact product of large or dynamic integer matrices")
     return graph.reduce("sum", terms, [-2])
 
 

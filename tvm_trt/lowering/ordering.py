@@ -13,7 +13,7 @@ from .pad import pad
 from .rearrange import along_axis, flatten
 from .reductions import reduced_shape
 from .sizes import Dim
-from .values import Unsupported, Value
+from .values import Unsupported, Value, dynamic_shape
 
 SORT_LIMITS = f"a dynamic axis, or one longer than {p.MAX_TOP_K}"
 # TensorRT counts the elements of a tensor in int32.
@@ -49,7 +49,7 @@ def top_k(graph: GraphBuilder, data: Value, k: int, axis: int, largest: bool) ->
     length = data.shape[axis]
     if k < 1:
         if not isinstance(length, int):
-            raise Unsupported("the length of the sorted axis is known only at run time")
+            raise dynamic_shape("the length of the sorted axis is known only at run time")
         k = length
     if k > p.MAX_TOP_K:
         raise Unsupported(f"TensorRT sorts at most {p.MAX_TOP_K} elements")
@@ -83,7 +83,7 @@ def median(graph: GraphBuilder, data: Value, axis: int | None, keep_dims: bool) 
     rows = flatten(graph, data) if axis is None else data
     length = rows.shape[axis or 0]
     if not isinstance(length, int) or not length:
-        raise Unsupported("the axis is dynamic or empty")
+        raise dynamic_shape("the axis is dynamic or empty")
     middle = (length - 1) // 2
     lower_half = top_k(graph, rows, middle + 1, axis or 0, largest=False)
     picked = [graph.reshape(graph.slice_axis(x, axis or 0, middle, 1), shape) for x in lower_half]

@@ -9,7 +9,7 @@ from . import sizes
 from .builder import GraphBuilder, normalize_axis
 from .pad import pad
 from .sizes import Dim
-from .values import Unsupported, Value
+from .values import Unsupported, Value, dynamic_shape
 
 
 def flatten(graph: GraphBuilder, data: Value, kept: int = 0) -> Value:
@@ -44,7 +44,7 @@ def squeeze(graph: GraphBuilder, data: Value, axes: Iterable[int] | None) -> Val
     """Without axes, every axis of size 1 goes."""
     if axes is None:
         if not sizes.is_static(data.shape):
-            raise Unsupported("the rank of the result depends on sizes known only at run time")
+            raise dynamic_shape("the rank of the result depends on sizes known only at run time")
         axes = range(data.rank)
     # TVM lets a named axis stay when it is certainly not of size 1.
     units = (a for a in axes if data.shape[a] == 1 or not isinstance(data.shape[a], int))

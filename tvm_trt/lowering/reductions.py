@@ -13,7 +13,7 @@ from .pad import pad
 from .ranges import finite_range
 from .rearrange import flatten
 from .sizes import Dim, Shape
-from .values import Unsupported, Value
+from .values import Unsupported, Value, dynamic_shape
 
 
 def sorted_axes(data: Value, axes: Iterable[int] | None) -> list[int]:
@@ -98,7 +98,7 @@ def _cumprod(graph: GraphBuilder, data: Value, axis: int, exclusive: bool) -> Va
     """TensorRT has only running sums. Each step here doubles the span of the products."""
     length = data.shape[axis]
     if not isinstance(length, int):
-        raise Unsupported("the length of the axis is known only at run time")
+        raise dynamic_shape("the length of the axis is known only at run time")
 
     def delayed(value: Value, steps: int) -> Value:
         widths = [(steps, -steps) if each == axis else (0, 0) for each in range(value.rank)]

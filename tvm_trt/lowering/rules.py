@@ -10,8 +10,9 @@ import numpy as np
 
 from .builder import GraphBuilder, check_representable
 from .constants import known_array
+from .reasons import Code, Reason
 from .sizes import Dim, Shape, Size
-from .values import Unsupported, Value
+from .values import Unsupported, Value, not_constant
 
 
 class ResultType(NamedTuple):
@@ -68,7 +69,7 @@ class Call:
             return known_array(argument, what)
         array = np.array(argument)
         if array.dtype.kind not in "biuf":
-            raise Unsupported(f"{what} is known only at run time")
+            raise not_constant(what)
         return array
 
     def dims(self, index: int, what: str) -> Shape:
@@ -111,28 +112,13 @@ class Rule:
     limits: str
 
 
-@dataclass(frozen=True)
-class Composite:
-    """A chain of calls, each the only user of the one before, that is lowered as one.
-
-    `lower` gets the values of the first `required` calls and returns a new form of the last of
-    them. Later links are optional, and follow by their own rules.
-    """
-
-    name: str
-    links: tuple[Collection[str], ...]
-    required: int
-    lower: Callable[[GraphBuilder, Sequence[Value]], Value]
-
-
 @dataclass
 class RuleSet:
-    """The pattern table of one front end."""
+    """The rules of one front end."""
 
     rules: dict[str, Rule] = field(default_factory=dict)
-    composites: list[Composite] = field(default_factory=list)
     # Why a tensor op has no rule.
-    declined: dict[str, str] = field(default_factory=dict)
+    declined: dict[str, Reason] = field(default_factory=dict)
 
     def rule(self, *ops: str, limits: str = "") -> Callable[[F], F]:
         def register(lower: F) -> F:
@@ -142,7 +128,8 @@ class RuleSet:
         return register
 
     def decline(self, *ops: str, reason: str) -> None:
-        self.declined.update(dict.fromkeys(ops, reason))
+        coded = reason if isinstance(reason, Reason) else Reason(reason, Code.NO_RULE)
+        self.declined.update(dict.fromkeys(ops, coded))
 
     def import_families(self, package: str) -> None:
         """Import every module of `package`, so that a new file of rules needs no listing."""

@@ -17,7 +17,7 @@ from .constants import known_array
 from .extract import walk_back
 from .ratios import Inexact, Ratio
 from .sizes import Dim, Shape
-from .values import SizeVector, Unsupported, Value
+from .values import SizeVector, Unsupported, Value, not_constant
 
 _LARGEST = 64
 
@@ -75,7 +75,7 @@ _BINARY: dict[str, Callable[[Dim, Dim], Dim]] = {
 def known_sizes(value: Value, what: str) -> Shape:
     """The elements in order. `what` names the tensor in the reason if they depend on data."""
     if value.needs_data:
-        raise Unsupported(f"{what} is known only at run time")
+        raise not_constant(what)
     replay = _Replay(what)
     try:
         # In order, since one size may follow from another through more ops than recursion allows.
@@ -165,4 +165,4 @@ class _Replay:
         return [size for size in shape if isinstance(size, int)]
 
     def refusal(self) -> Unsupported:
-        return Unsupported(f"{self._what} is known only at run time")
+        return not_constant(self._what)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from . import sizes
 from .builder import GraphBuilder, normalize_axis
 from .sizes import Dim
-from .values import Unsupported, Value
+from .values import Unsupported, Value, not_constant
 
 # No axis of a TensorRT tensor is this long. Exporters write such bounds for "to the end".
 FAR = 2**31 - 1
@@ -33,7 +33,7 @@ def count_steps(begin: Dim, end: Dim, step: Dim) -> Dim:
 def span(size: Dim, begin: Dim, end: Dim, step: Dim = 1) -> Span:
     """What Python's `[begin:end:step]` takes from an axis of this size."""
     if not isinstance(step, int):
-        raise Unsupported("a step is known only at run time")
+        raise not_constant("a step")
     step = max(-FAR, min(step, FAR))
     first, stop = (_position(bound, size, backward=step < 0) for bound in (begin, end))
     length = count_steps(first, stop, step)

@@ -9,11 +9,28 @@ from tvm_trt_runtime.errors import TvmTrtError
 from tvm_trt_runtime.subgraph import Weight
 from tvm_trt_runtime.subgraph.primitives import Primitive
 
+from .reasons import Code, Reason
 from .sizes import Shape
 
 
 class Unsupported(TvmTrtError):
     """A rule cannot lower a call exactly. The call stays in TVM, and the report says why."""
+
+    def __init__(self, *words: object, code: Code = Code.OTHER, subject: str = "") -> None:
+        super().__init__(*words)
+        self.code, self.subject = code, subject
+
+    @property
+    def reason(self) -> Reason:
+        return Reason(str(self) or "its rule declines it", self.code, self.subject)
+
+
+def not_constant(what: str) -> Unsupported:
+    return Unsupported(f"{what} is known only at run time", code=Code.NOT_CONSTANT, subject=what)
+
+
+def dynamic_shape(words: str) -> Unsupported:
+    return Unsupported(words, code=Code.DYNAMIC_SHAPE)
 
 
 @dataclass(eq=False, repr=False, slots=True)

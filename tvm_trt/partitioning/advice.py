@@ -1,8 +1,6 @@
 """What would bring each fallback to TensorRT, and how many partitions there would be then."""
 
-import ast
 import functools
-import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,7 +10,7 @@ from tvm_trt_runtime import dtypes
 from tvm_trt_runtime.subgraph import TensorSpec
 from tvm_trt_runtime.subgraph.primitives import MAX_RANK
 
-from ..lowering import reasons
+from ..lowering.reasons import Code
 from ..lowering.sizes import symbols_of
 from ..report import Remedy
 from ..report.text import NAMES_SHOWN
@@ -22,33 +20,27 @@ from .steps import Step
 # Each forecast walks the whole model, so only the remedies for the most calls get a count.
 _MOST_FORECASTS = 16
 
-_KEPT = re.compile(r"keep_in_tvm has (.+)")
-_LACKING_DTYPE = re.compile(r"TensorRT (?:has no|cannot cast to) ([a-z]+\d+\w*)$")
-_NEEDS_FIXED_SIZE = re.compile(r"\b(dynamic|fixed)\b|\b(length|sizes)\b.*known only at run time")
-_NEEDS_CONSTANT = re.compile(r"(.+) is known only at run time$")
 _NEAREST_DTYPE = {"float64": "float32", "int16": "int32", "uint16": "int32"}
 
-_OPTIONS = "min_partition_ops", "require_products"
 _FILTER_LATER = "Return boxes and scores, and filter them after the model."
-_READS_SIZES = "reads these sizes"
 _FOR_SIZES_FROM_DATA = {
-    reasons.SIZE_DEPENDS_ON_DATA: "Give the result a fixed size, with a mask or a top-k.",
-    _READS_SIZES: "Compute the size from the shapes of inputs, and not from data.",
+    Code.DATA_DEPENDENT_SHAPE: "Give the result a fixed size, with a mask or a top-k.",
+    Code.SHAPE_READ_ON_HOST: "Compute the size from the shapes of inputs, and not from data.",
 }
 _BY_REASON = _FOR_SIZES_FROM_DATA | {
-    reasons.RANDOM: "Draw the random numbers outside, and pass them as an input.",
-    reasons.MARKS_FOR_A_PASS: "Run the pass that takes the mark out, and partition after it.",
-    reasons.PLACEMENT: "Remove the device annotation.",
-    reasons.EFFECT: "Remove the call from the model.",
-    "is opaque": "Write it with graph ops, and partition before TVM lowers those to kernels.",
-    "builder refuses": "Write the call in another form, or try another version of TensorRT.",
+    Code.RANDOM: "Draw the random numbers outside, and pass them as an input.",
+    Code.MARK: "Run the pass that takes the mark out, and partition after it.",
+    Code.PLACEMENT: "Remove the device annotation.",
+    Code.EFFECT: "Remove the call from the model.",
+    Code.OPAQUE: "Write it with graph ops, and partition before TVM lowers those to kernels.",
+    Code.BUILDER_REFUSES: "Write the call in another form, or try another version of TensorRT.",
 }
 # Following these changes more of the model than the call, so there is no count.
 _BY_REASON_ALONE = {
-    reasons.FILTERS_BOXES: _FILTER_LATER,
-    reasons.GRADIENT: "Export the forward pass alone.",
-    reasons.MEMORY: "Partition before TVM plans its memory.",
-    "control flow": "Export the model with one branch, or compute both and select.",
+    Code.NMS: _FILTER_LATER,
+    Code.GRADIENT: "Export the forward pass alone.",
+    Code.MEMORY: "Partition before TVM plans its memory.",
+    Code.CONTROL_FLOW: "Export the model with one branch, or compute both and select.",
 }
 
 
@@ -83,40 +75,43 @@ class _Adviser:
         self._labels = frozenset(s for x in inputs for s in x.shape or () if isinstance(s, str))
         self._lacking: dict[str, list[Step]] = defaultdict(list)
         for step in steps:
-            if match := _LACKING_DTYPE.match(step.reason or ""):
-                self._lacking[match[1]].append(step)
-        self._sized_by_data = {s.name for s in steps if s.reason == reasons.SIZE_DEPENDS_ON_DATA}
+            if step.reason and step.code == Code.DTYPE:
+                self._lacking[step.reason.subject].append(step)
+        self._sized_by_data = {s.name for s in steps if s.code == Code.DATA_DEPENDENT_SHAPE}
         self._source_ops = forecast.kept.all_source_ops() if steps else set()
         self._widened = {name for each in self._lacking for name in self._widening_nodes(each)}
         self._by_dtype = {dtype: self._dtype_advice(dtype) for dtype in self._lacking}
 
     def advise(self, step: Step) -> _Advice:
-        reason = step.reason or ""
-        if kept := _KEPT.match(reason):
-            text = f"Drop {kept[1]} from keep_in_tvm (--keep-in-tvm)."
-            return _Advice(text, Change(released=ast.literal_eval(kept[1])))
-        if step.sent_back:
-            for name in (name for name in _OPTIONS if name in reason):
-                return _Advice(f"Drop {name} (--{name.replace('_', '-')}).", Change(reset=name))
+        assert step.reason
+        code, subject = step.reason.code, step.reason.subject
+        if code == Code.KEPT:
+            text = f"Drop {subject!r} from keep_in_tvm (--keep-in-tvm)."
+            return _Advice(text, Change(released=subject))
+        if code == Code.BELOW_OPTION:
+            return _Advice(
+                f"Drop {subject} (--{subject.replace('_', '-')}).", Change(reset=subject)
+            )
+        if code == Code.NO_ARITHMETIC:
             return _Advice("Nothing of its own: it joins an engine that computes beside it.", None)
         if advice := self._for_an_importers_choice(step):
             return advice
         for table, change in ((_BY_REASON, Change()), (_BY_REASON_ALONE, None)):
-            for part in (part for part in table if part in reason):
-                return _Advice(table[part], change)
-        if lacking := _LACKING_DTYPE.match(reason):
-            return self._by_dtype[lacking[1]]
-        if _NEEDS_FIXED_SIZE.search(reason) and (advice := self._size_advice(step)):
+            if code in table:
+                return _Advice(table[code], change)
+        if code == Code.DTYPE:
+            return self._by_dtype[subject]
+        if code == Code.DYNAMIC_SHAPE and (advice := self._size_advice(step)):
             return advice
-        if needed := _NEEDS_CONSTANT.match(reason):
-            return _Advice(f"Make {needed[1]} of {step.op} a constant of the model.")
+        if code == Code.NOT_CONSTANT:
+            return _Advice(f"Make {subject} of {step.op} a constant of the model.")
         # A rule is not even asked about such tensors.
         if any(value.rank > MAX_RANK for value in (*step.operands, *step.results)):
             return _Advice(f"Merge axes, so that no tensor has more than {MAX_RANK}.", None)
         if any(v.dtype not in dtypes.ALL for v in (*step.operands, *step.results) if not v.weight):
             return _Advice("Write it with other ops, in dtypes that TensorRT has.", None)
         rule = f"a rule for it with @tvm_trt.rule({step.op!r}) (--rules FILE.py)"
-        if "no rule" in reason or reason.startswith("TensorRT has"):
+        if code == Code.NO_RULE:
             return _Advice(f"Write it with other ops, or add {rule}.")
         return _Advice(f"Change the call so that its reason no longer holds, or write {rule}.")
 
@@ -127,7 +122,7 @@ class _Adviser:
             # A call with an effect ends a run, and without it the runs would be one.
             ends_a_run = len(self._forecast.runs) > 1 and any(step.ordered for step in steps)
             frees_others = advice.text in _FOR_SIZES_FROM_DATA.values() and any(
-                _NEEDS_FIXED_SIZE.search(step.reason or "") for step in self._steps
+                step.code == Code.DYNAMIC_SHAPE for step in self._steps
             )
             if ends_a_run or frees_others:
                 return advice.text, None
@@ -140,20 +135,22 @@ class _Adviser:
 
     def _for_an_importers_choice(self, step: Step) -> _Advice | None:
         """The user wrote a node, and cannot change the kernels or branches that it became."""
-        reason, source = str(step.reason), next(iter(self._forecast.kept.source_ops(step)), None)
+        source = next(iter(self._forecast.kept.source_ops(step)), None)
         if source == "NonMaxSuppression":
             return _Advice(_FILTER_LATER, None)
         if source and step.name in self._sized_by_data:
-            return _Advice(_FOR_SIZES_FROM_DATA[reasons.SIZE_DEPENDS_ON_DATA])
+            return _Advice(_FOR_SIZES_FROM_DATA[Code.DATA_DEPENDENT_SHAPE])
         if step.op == "if" and "If" not in self._source_ops:
             # Relay's ONNX frontend writes these as recursions, which a nameless `if` ends.
             if loops := self._source_ops & {"Loop", "Scan"}:
                 return _Advice(f"It is part of a {min(loops)}: write that with other ops.", None)
             if "NonMaxSuppression" in self._source_ops:
                 return _Advice(_FILTER_LATER, None)
-        if source and ("is opaque" in reason or step.name in self._widened):
+        if source and (step.code == Code.OPAQUE or step.name in self._widened):
             return _Advice(f"It is part of the model's {source}: write that with other ops.", None)
-        if _READS_SIZES in reason and not any(value.needs_data for value in step.operands):
+        if step.code == Code.SHAPE_READ_ON_HOST and not any(
+            value.needs_data for value in step.operands
+        ):
             return _Advice("Compute the size in integers, with +, -, * and //.")
         return None
 

@@ -4,13 +4,13 @@ It plays the change on copies of the steps, and lowers again only those that it 
 """
 
 import dataclasses
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..lowering import Call, RuleSet, Value, reasons
+from ..lowering import Call, RuleSet, Value
 from ..lowering.constants import weight_value
+from ..lowering.reasons import Code, Reason
 from ..lowering.rules import ResultType
 from ..lowering.sizes import Dim, Size, Symbol, combine, is_static, translate
 from ..options import Options
@@ -22,7 +22,7 @@ from .steps import Step, lower, tensors_in
 Run = tuple[Sequence[Step], Collection[Value]]
 
 _SIZE_TO_TRY = 8
-_SIZED_BY_DATA = re.compile(f"{reasons.SIZE_DEPENDS_ON_DATA}|{reasons.FILTERS_BOXES}|run time")
+_SIZED_BY_DATA = Code.DATA_DEPENDENT_SHAPE, Code.NMS, Code.NOT_CONSTANT
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Change:
 
 class Outcome(NamedTuple):
     # Of the steps that TVM would still have to run.
-    reasons: dict[Step, str]
+    reasons: dict[Step, Reason]
     # None if that depends on what we do not know.
     partitions: int | None
 
@@ -67,7 +67,7 @@ class Forecast:
             least, most = least + counts[0], most + counts[1]
         return Outcome(replay.reasons(), least if least == most and replay.is_reliable else None)
 
-    def reasons_after(self, change: Change) -> dict[Step, str]:
+    def reasons_after(self, change: Change) -> dict[Step, Reason]:
         """The reasons alone, which is quicker: it passes over the steps that are offloaded."""
         replay = _Replay(self, change)
         for steps, _ in self.runs:
@@ -89,7 +89,7 @@ class _Replay:
     def current(self, value: Value) -> Value:
         return self._values.get(value, value)
 
-    def reasons(self) -> dict[Step, str]:
+    def reasons(self) -> dict[Step, Reason]:
         return {step: copy.reason for step, copy in self.copies.items() if copy.reason}
 
     def run(self, steps: Sequence[Step]) -> list[Step]:
@@ -129,9 +129,9 @@ class _Replay:
             copy.reason = self._kept.reason(step, self._change.released)
             if copy.reason is None:
                 self._lower(step, copy, call)
-        elif is_changed and "builder refuses" not in str(step.reason):
+        elif is_changed and step.code != Code.BUILDER_REFUSES:
             self._lower(step, copy, call)
-        from_data = call.op.startswith("dyn.") or _SIZED_BY_DATA.search(str(copy.reason))
+        from_data = call.op.startswith("dyn.") or copy.code in _SIZED_BY_DATA
         is_static_now = is_changed and all(is_static(v.shape) for v in tensors_in(changed.args))
         if copy.reason and is_static_now and not from_data:
             # Relay has new symbols for the result of each op, and would now infer numbers.
@@ -144,7 +144,7 @@ class _Replay:
         try:
             lower(trial, changed, self._rules)
         except Exception:  # A node may be kept in TVM just because its rule fails on it.
-            trial.reason, self.is_reliable = "its rule fails", False
+            trial.reason, self.is_reliable = Reason("its rule fails"), False
         copy.reason = trial.reason
         if trial.reason:
             # Another obstacle may be one of the size that we tried, and not of the user's.

@@ -13,11 +13,11 @@ from tvm_trt_runtime.subgraph.bundle import WeightNames
 
 from ..lowering import Call, RuleSet, Value
 from ..lowering.extract import Carrier
+from ..lowering.reasons import Reason
 from ..options import Options
 from ..report import summarize
 from ..report.precision import Precision
 from .advice import remedies
-from .composites import apply_composites
 from .forecast import Forecast
 from .precision import apply_passes
 from .regions import Region, schedule
@@ -52,7 +52,7 @@ class Partitioner:
     """One walk of a front end over a module."""
 
     def __init__(
-        self, rules: RuleSet, options: Options, kept: Selection, refused: dict[int, str]
+        self, rules: RuleSet, options: Options, kept: Selection, refused: dict[int, Reason]
     ) -> None:
         self.options = options
         self.steps: list[Step] = []
@@ -84,7 +84,6 @@ class Partitioner:
     ) -> list[Step | Region]:
         """Schedule one straight run of steps. See `regions.schedule`."""
         results = set(results)
-        apply_composites(steps, results, self._rules.composites)
         order = schedule(steps, results, carrier, self.options)
         self._runs.append((steps, results))
         self.steps += steps
@@ -137,7 +136,7 @@ def partition(
     source_ops: str | None,
 ) -> tuple[Rewritten, Partitioner]:
     """Run a front end's `walk`, again and again while TensorRT's builder refuses calls."""
-    refused: dict[int, str] = {}
+    refused: dict[int, Reason] = {}
     kept = Selection(options.keep_in_tvm, source_ops)
     while True:
         partitioner = Partitioner(rules, options, kept, refused)
@@ -176,11 +175,11 @@ def _require_no_fallback(steps: Sequence[Step]) -> None:
         raise OptionsError("\n".join(lines))
 
 
-def _prove(partitioner: Partitioner) -> dict[Step, str]:
+def _prove(partitioner: Partitioner) -> dict[Step, Reason]:
     # Only this option needs TensorRT on the compiling machine.
     from .proof import refused_steps
 
-    refusals: dict[Step, str] = {}
+    refusals: dict[Step, Reason] = {}
     workspace = partitioner.options.workspace_bytes
     with progress.step("Proving partitions with TensorRT's builder"):
         for region in partitioner.regions:

@@ -8,12 +8,15 @@ from tvm_trt_runtime.tensorrt.profiles import candidates_ahead_of_time
 
 from ..lowering import Value
 from ..lowering.extract import extract
+from ..lowering.reasons import Code, Reason
 from ..lowering.sizes import Symbol
 from .regions import Region
 from .steps import Step
 
 
-def refused_steps(region: Region, steps: Sequence[Step], workspace: int | None) -> dict[Step, str]:
+def refused_steps(
+    region: Region, steps: Sequence[Step], workspace: int | None
+) -> dict[Step, Reason]:
     """Empty if the region builds. `steps` are all that the region may have drawn nodes from."""
     refusal = _refusal(region.subgraph, workspace)
     if refusal is None:
@@ -57,5 +60,5 @@ def _alone(steps: Sequence[Step]) -> Subgraph:
     return extract(outputs, lambda v: v.needs_data and v.producer not in inside, carrier).subgraph
 
 
-def _reason(refusal: Refused) -> str:
-    return f"TensorRT's builder refuses it: {refusal.reason}"
+def _reason(refusal: Refused) -> Reason:
+    return Reason(f"TensorRT's builder refuses it: {refusal.reason}", Code.BUILDER_REFUSES)

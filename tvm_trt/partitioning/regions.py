@@ -6,12 +6,13 @@ steps at one even position form a region. Data only flows to later positions, so
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tvm_trt_runtime.subgraph import Node, Subgraph
 
 from ..lowering import Value
 from ..lowering.extract import Carrier, extract
+from ..lowering.reasons import Reason
 from ..lowering.values import Producer
 from ..options import Options
 from .steps import Step, homes_of
@@ -27,6 +28,7 @@ class Region:
     producers: dict[Node, Producer]
     # Its place among the library's partitions, set by the partitioner.
     number: int = -1
+    composites: dict[str, int] = field(default_factory=dict)
 
 
 def schedule(
@@ -123,13 +125,13 @@ def _live_steps(
 
 
 def _send_back(
-    stages: Sequence[Sequence[Step]], results: Collection[Value], objections: dict[Step, str]
+    stages: Sequence[Sequence[Step]], results: Collection[Value], objections: dict[Step, Reason]
 ) -> None:
     """Of the steps that get no engine of their own, TVM runs those whose results it reads."""
     wanted = set(results)
     for step in (step for stage in reversed(stages) for step in reversed(stage)):
         if step in objections and not wanted.isdisjoint(step.results):
-            step.reason, step.sent_back = objections[step], True
+            step.reason = objections[step]
         if step.reason:
             wanted.update(step.operands)
 

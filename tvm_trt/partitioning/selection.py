@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from tvm_trt_runtime.errors import OptionsError
 
+from ..lowering.reasons import Code, Reason
 from ..passes.precision_rules import OP_PREFIX, matches
 from .steps import Step
 
@@ -29,10 +30,10 @@ class Selection:
     def all_source_ops(self) -> set[str]:
         return {op for ops in self._source_ops.values() for op in ops}
 
-    def reason(self, step: Step, but_for: str | None = None) -> str | None:
+    def reason(self, step: Step, but_for: str | None = None) -> Reason | None:
         for pattern in self._patterns:
             if pattern != but_for and any(matches(pattern, each) for each in self._labels(step)):
-                return f"keep_in_tvm has {pattern!r}"
+                return Reason(f"keep_in_tvm has {pattern!r}", Code.KEPT, pattern)
         return None
 
     def check(self, steps: Iterable[Step]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..lowering import Call, GraphBuilder, RuleSet, Unsupported, Value
 from ..lowering.builder import check_representable
+from ..lowering.reasons import NO_RULE, Code, Reason
 from ..lowering.values import Producer
 
 
@@ -23,13 +24,19 @@ class Step:
     operands: Sequence[Value]
     results: Sequence[Value] = ()
     # Why TVM runs it. None while it is offloaded.
-    reason: str | None = None
-    # It has a rule, and its reason is that its region is not worth an engine.
-    sent_back: bool = False
+    reason: Reason | None = None
     # No later step of TVM's may overtake an ordered one: it has an effect, or defines sizes.
     ordered: bool = False
     producers: Sequence[Producer] = field(default=())
-    composite: str | None = None
+
+    @property
+    def code(self) -> Code | None:
+        return self.reason.code if self.reason else None
+
+    @property
+    def sent_back(self) -> bool:
+        """It has a rule, and its region is not worth an engine."""
+        return self.code in (Code.NO_ARITHMETIC, Code.BELOW_OPTION)
 
 
 def homes_of(steps: Sequence[Step]) -> dict[Value, Step]:
@@ -50,7 +57,7 @@ def lower(step: Step, call: Call, rules: RuleSet) -> None:
     """Give `step` the results of its rule, or else the reason why it stays in TVM."""
     rule = rules.rules.get(call.op)
     if rule is None:
-        step.reason = rules.declined.get(call.op, "there is no rule for this op")
+        step.reason = rules.declined.get(call.op, NO_RULE)
         return
     graph = GraphBuilder(call.name)
     try:
@@ -63,7 +70,7 @@ def lower(step: Step, call: Call, rules: RuleSet) -> None:
         for value, declared in zip(results, call.results, strict=True):
             declared.check(value)
     except Unsupported as refusal:
-        step.reason = str(refusal)
+        step.reason = refusal.reason
         return
     for value, declared in zip(results, call.results, strict=True):
         if value.producer in graph.producers:

@@ -5,23 +5,28 @@ from collections.abc import Collection, Sequence
 from tvm_trt_runtime.subgraph import primitives as p
 
 from ..lowering import Value
+from ..lowering.reasons import Code, Reason
 from ..lowering.values import Producer, SizeVector
 from ..options import Options
 from .steps import Step
 
-NO_ARITHMETIC = "its region only reshapes, casts or copies, which is not worth an engine"
+NO_ARITHMETIC = Reason(
+    "its region only reshapes, casts or copies, which is not worth an engine", Code.NO_ARITHMETIC
+)
 
 
-def objection(steps: Sequence[Step], results: Collection[Value], options: Options) -> str | None:
+def objection(steps: Sequence[Step], results: Collection[Value], options: Options) -> Reason | None:
     """Why these steps should not be an engine, if they should not."""
     if not _has_arithmetic(steps, results):
         return NO_ARITHMETIC
     # All work on weights alone lies in the first region, whichever region it serves.
     count = sum(any(value.needs_data for value in step.results) for step in steps)
     if max(count, 1) < options.min_partition_ops:
-        return f"its region has fewer ops than min_partition_ops ({options.min_partition_ops})"
+        text = f"its region has fewer ops than min_partition_ops ({options.min_partition_ops})"
+        return Reason(text, Code.BELOW_OPTION, "min_partition_ops")
     if options.require_products and not any(_is_product(x) for s in steps for x in s.producers):
-        return "its region has no convolution or matrix product, and require_products is set"
+        text = "its region has no convolution or matrix product, and require_products is set"
+        return Reason(text, Code.BELOW_OPTION, "require_products")
     return None
 
 

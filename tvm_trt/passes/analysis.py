@@ -2,42 +2,37 @@
 
 import functools
 import math
-from collections.abc import Collection
 
 import numpy as np
 
 from tvm_trt_runtime.subgraph import Node, Subgraph, Tensor
 from tvm_trt_runtime.subgraph import primitives as p
+from tvm_trt_runtime.subgraph.attention import Attention
 from tvm_trt_runtime.subgraph.dataflow import Dataflow, floats, is_move, kind, scalar_of
 
-from ..options import Options
 from . import hazards
-from .attention import find_masks
+from .context import CompileContext
 from .limits import Limits, peak
-from .statistics import Statistics
+from .statistics import ObservedOptions, Statistics
 
 # A sum of this many terms loses digits, or overflows, even where each term is harmless.
 DEEP_REDUCTION = 256
 
 
 class Analysis:
-    """`large_inputs` may hold fill values, and `deciding_outputs` feed decisions elsewhere.
+    """`advance` must see each node in turn, once its precision is chosen."""
 
-    `advance` must see each node in turn, once its precision is chosen.
-    """
-
-    def __init__(
-        self,
-        subgraph: Subgraph,
-        options: Options,
-        statistics: Statistics,
-        large_inputs: Collection[Tensor] = (),
-        deciding_outputs: Collection[Tensor] = (),
-    ) -> None:
-        self.options, self.statistics = options, statistics
+    def __init__(self, subgraph: Subgraph, context: CompileContext) -> None:
+        options = self.options = context.options
+        self.statistics = (
+            options.statistics if isinstance(options, ObservedOptions) else Statistics()
+        )
+        large_inputs = [subgraph.inputs[index] for index in context.large_inputs]
+        deciding_outputs = [subgraph.outputs[index] for index in context.deciding_outputs]
         self.limits = Limits.of(options.low_dtype or "float16")
         flow = self.flow = Dataflow(subgraph)
-        self.masks = find_masks(flow)
+        self.attention = Attention(flow)
+        self.masks = self.attention.masks()
         self.mask_parts = flow.upstream(self.masks.values(), lambda node: True)
         self.exact = {node for node in subgraph.nodes if self._needs_exact_integer(node)}
         compared = [t for node in self.exact if kind(node) in p.COMPARISONS for t in node.inputs]

@@ -5,28 +5,36 @@ from collections.abc import Collection
 import numpy as np
 
 from tvm_trt_runtime.dtypes import to_numpy
-from tvm_trt_runtime.subgraph import Node, Tensor
+from tvm_trt_runtime.subgraph import Node, Subgraph, Tensor
 from tvm_trt_runtime.subgraph import primitives as p
 from tvm_trt_runtime.subgraph.dataflow import floats
-from tvm_trt_runtime.subgraph.rewriting import Rewriter, Rewritten, constant
+from tvm_trt_runtime.subgraph.rewriting import Editor, Rewritten, constant
 
 from .analysis import Analysis
-from .attention import attention_products
-from .choice import is_float32
+from .choice import choose_float32, is_float32
+from .context import CompileContext
 
 
-def autocast(facts: Analysis, kept: Collection[Node]) -> Rewritten:
-    return _Caster(facts, kept).run()
+def autocast(subgraph: Subgraph, context: CompileContext) -> Rewritten | None:
+    if not context.options.low_dtype:
+        return None
+    facts, kept = choose_float32(subgraph, context)
+    rewritten = _Caster(Editor(subgraph, context), facts, kept).run()
+    remaining = set(rewritten.origins.values())
+    context.kept_fp32 = {node: reason for node, reason in kept.items() if node in remaining}
+    return rewritten
 
 
 class _Caster:
     """Makes each tensor in each dtype once, when a node first asks for it."""
 
-    def __init__(self, facts: Analysis, kept: Collection[Node]) -> None:
+    def __init__(
+        self, editor: Editor[CompileContext], facts: Analysis, kept: Collection[Node]
+    ) -> None:
         self._facts, self._kept, self._flow = facts, kept, facts.flow
         self._low = facts.limits.dtype
-        self._rewriter = Rewriter(self._flow.subgraph)
-        self._attention = attention_products(self._flow)
+        self._editor = editor
+        self._attention = facts.attention.matmuls()
         self._given = self._flow.downstream(floats(self._flow.subgraph.inputs), lambda node: True)
         # The new tensors that stand for an old one. All others are cast from the first.
         self._forms: dict[Tensor, dict[str, Tensor]] = {}
@@ -35,21 +43,24 @@ class _Caster:
     def run(self) -> Rewritten:
         subgraph = self._flow.subgraph
         for node in subgraph.nodes:
+            self._editor.start(node)
             if isinstance(node.op, p.Cast):
                 self._cast(node, node.op.to)
             elif isinstance(node.op, p.Shape):
                 self._copy(node, [self._first(node.inputs[0])])
             elif node in self._kept:
-                self._copy(node, [self._as(each, each.dtype, node) for each in node.inputs])
+                self._copy(node, [self._as(each, each.dtype) for each in node.inputs])
             elif self._accumulates_in_float32(node):
-                self._widened_product(node)
+                self._widened_matmul(node)
             else:
                 operands = [self._lowered(each, node) for each in node.inputs]
                 self._copy(node, operands, self._low if is_float32(node) else "float32")
-        makers = self._flow.makers
-        return self._rewriter.finish(
-            [self._as(t, t.dtype, makers[t]) if t in makers else t for t in subgraph.outputs]
-        )
+        outputs = list(subgraph.outputs)
+        for index, tensor in enumerate(outputs):
+            if maker := self._flow.makers.get(tensor):
+                self._editor.start(maker)
+                outputs[index] = self._as(tensor, tensor.dtype)
+        return self._editor.finish(outputs)
 
     def _accumulates_in_float32(self, node: Node) -> bool:
         """Convolutions and attention are left without casts, in the forms that TensorRT fuses."""
@@ -68,51 +79,53 @@ class _Caster:
             )
             self._forms[old] = {new.dtype: new}
             results.append(new)
-        self._rewriter.add(node, Node(node.op, tuple(operands), tuple(results), node.sources))
+        self._editor.add(node.op, operands, results)
 
     def _cast(self, node: Node, dtype: str) -> None:
         source, result = node.inputs[0], node.outputs[0]
         if dtype == self._low and source.dtype == "float32":
-            self._forms[result] = {dtype: self._as(source, dtype, node)}
+            self._forms[result] = {dtype: self._as(source, dtype)}
             return
         forms = self._forms.get(source, {source.dtype: source})
         operand = forms.get(source.dtype)
         if operand is None:
             is_held_low = self._low in forms
-            operand = forms[self._low] if is_held_low else self._as(source, source.dtype, node)
+            operand = forms[self._low] if is_held_low else self._as(source, source.dtype)
         if dtype == "float32":
             # Users cast from the operand to the type that they need.
             self._forms[result] = {operand.dtype: operand}
         else:
             self._copy(node, [operand])
 
-    def _widened_product(self, node: Node) -> None:
-        """TensorRT makes one kernel of two casts up, a product and a cast down.
+    def _widened_matmul(self, node: Node) -> None:
+        """TensorRT makes one kernel of two casts up, a matmul and a cast down.
 
         It does so only if all three casts are there, and no other node shares one.
         """
         operands = [self._lowered(each, node) for each in node.inputs]
-        wide = tuple(self._emit_cast(each, "float32", node) for each in operands)
-        result = node.outputs[0]
-        total = Tensor("float32", result.shape, name=result.name)
-        self._rewriter.add(node, Node(node.op, wide, (total,), node.sources))
-        self._forms[result] = {self._low: self._emit_cast(total, self._low, node)}
+        total = self._editor.emit(
+            node.op,
+            [self._editor.cast(each, "float32") for each in operands],
+            node.outputs[0].shape,
+        )
+        result, total.name = node.outputs[0], node.outputs[0].name
+        self._forms[result] = {self._low: self._editor.cast(total, self._low)}
         if result.dtype == "float32" and result in self._facts.deciding:
             self._forms[result]["float32"] = total
 
     def _lowered(self, tensor: Tensor, user: Node) -> Tensor:
         if tensor.dtype != "float32":
-            return self._as(tensor, tensor.dtype, user)
+            return self._as(tensor, tensor.dtype)
         may_be_large = tensor in self._facts.large or tensor in self._given
         if tensor is self._facts.masks.get(user) and may_be_large:
             if tensor not in self._saturated:
-                self._saturated[tensor] = self._saturate(tensor, user)
+                self._saturated[tensor] = self._saturate(tensor)
             return self._saturated[tensor]
-        return self._as(tensor, self._low, user)
+        return self._as(tensor, self._low)
 
-    def _saturate(self, mask: Tensor, user: Node) -> Tensor:
+    def _saturate(self, mask: Tensor) -> Tensor:
         """A finite mask stays finite, so that a row that is all masked gives no NaN."""
-        limit, emit = self._facts.limits.largest, self._rewriter.emit
+        limit, emit = self._facts.limits.largest, self._editor.emit
         if weight := mask.weight:
             data = np.where(np.isinf(weight.data), weight.data, weight.data.clip(-limit, limit))
             transforms = f"saturate {limit:g}", f"cast {self._low}"
@@ -120,21 +133,19 @@ class _Caster:
         maker = self._flow.makers.get(mask)
         if maker and isinstance(maker.op, p.Select) and all(t.weight for t in maker.inputs[1:]):
             # A choice between constants needs no work at run time, beyond the choice.
-            condition = self._as(maker.inputs[0], "bool", user)
-            choices = (self._saturate(each, user) for each in maker.inputs[1:])
-            result = Tensor(self._low, mask.shape)
-            self._rewriter.add(user, Node(maker.op, (condition, *choices), (result,), user.sources))
-            return result
-        wide = self._as(mask, "float32", user)
-        clipped = emit(user, p.Activation("clip", -limit, limit), [wide], "float32")
-        is_infinite = emit(user, p.Unary("isinf"), [wide], "bool")
-        chosen = emit(user, p.Select(), [is_infinite, wide, clipped], "float32")
-        return self._emit_cast(chosen, self._low, user)
+            condition = self._as(maker.inputs[0], "bool")
+            operands = [condition, *map(self._saturate, maker.inputs[1:])]
+            return emit(maker.op, operands, mask.shape, self._low)
+        wide = self._as(mask, "float32")
+        clipped = emit(p.Activation("clip", -limit, limit), [wide])
+        is_infinite = emit(p.Unary("isinf"), [wide], dtype="bool")
+        chosen = emit(p.Select(), [is_infinite, wide, clipped], dtype="float32")
+        return self._editor.cast(chosen, self._low)
 
     def _first(self, tensor: Tensor) -> Tensor:
         return next(iter(self._forms.setdefault(tensor, {tensor.dtype: tensor}).values()))
 
-    def _as(self, tensor: Tensor, dtype: str, user: Node) -> Tensor:
+    def _as(self, tensor: Tensor, dtype: str) -> Tensor:
         first, forms = self._first(tensor), self._forms[tensor]
         if dtype in forms:
             return forms[dtype]
@@ -143,8 +154,5 @@ class _Caster:
                 data = first.weight.data.astype(to_numpy(dtype))
             forms[dtype] = constant(data, first.weight, f"cast {dtype}")
         else:
-            forms[dtype] = self._emit_cast(first, dtype, user)
+            forms[dtype] = self._editor.cast(first, dtype)
         return forms[dtype]
-
-    def _emit_cast(self, tensor: Tensor, dtype: str, user: Node) -> Tensor:
-        return self._rewriter.emit(user, p.Cast(dtype), [tensor], dtype, tensor.name)

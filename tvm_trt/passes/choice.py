@@ -1,6 +1,6 @@
 """Chooses the nodes that stay in float32: by the rules, and then by their neighbours."""
 
-from tvm_trt_runtime.subgraph import Node, Tensor
+from tvm_trt_runtime.subgraph import Node, Subgraph, Tensor
 from tvm_trt_runtime.subgraph import primitives as p
 from tvm_trt_runtime.subgraph.dataflow import (
     Dataflow,
@@ -12,7 +12,8 @@ from tvm_trt_runtime.subgraph.dataflow import (
 )
 
 from .analysis import Analysis
-from .precision_rules import RULES, is_named
+from .context import CompileContext
+from .precision_rules import RULES, is_named, labels
 
 _TESTS = (*p.COMPARISONS, "isnan", "isinf")
 
@@ -23,8 +24,9 @@ def is_float32(node: Node) -> bool:
     return not is_neutral and any(operand.dtype == "float32" for operand in node.inputs)
 
 
-def choose_float32(facts: Analysis) -> dict[Node, str]:
-    """The nodes that stay in float32, in order, each with the reason."""
+def choose_float32(subgraph: Subgraph, context: CompileContext) -> tuple[Analysis, dict[Node, str]]:
+    """The analysis, and the nodes that stay in float32, in order, each with the reason."""
+    facts = Analysis(subgraph, context)
     flow, options = facts.flow, facts.options
     kept: dict[Node, str] = {}
     free: list[Node] = []
@@ -42,7 +44,10 @@ def choose_float32(facts: Analysis) -> dict[Node, str]:
         facts.advance(node, node in kept)
     _follow_users(flow, free, kept)
     _follow_operands(flow, free, kept, facts.limits.dtype)
-    return {node: kept[node] for node in flow.subgraph.nodes if node in kept}
+    context.large_outputs = [i for i, each in enumerate(subgraph.outputs) if each in facts.large]
+    if options.keep_fp32 or options.force_low:
+        context.labels.update(label for node in subgraph.nodes for label in labels(node))
+    return facts, {node: kept[node] for node in flow.subgraph.nodes if node in kept}
 
 
 def dequantizers(flow: Dataflow, node: Node) -> list[Node]:

@@ -5,8 +5,9 @@ import math
 from tvm_trt_runtime.subgraph import Node, Tensor
 from tvm_trt_runtime.subgraph import primitives as p
 from tvm_trt_runtime.subgraph.dataflow import Dataflow, kind, scalar_of
+from tvm_trt_runtime.subgraph.rewriting import Editor, rewrite
 
-from .fusion import Fusion, computed_operand
+from .context import CompileContext, fused
 
 # For each function in 0.5 * x * (1 + function(polynomial)): the activation, and the polynomial's
 # coefficients by the power of x.
@@ -23,10 +24,17 @@ Polynomial = dict[tuple[int, int], float]
 _GELU: Polynomial = {(1, 0): 0.5, (1, 1): 0.5}
 
 
-def match_gelu(flow: Dataflow, function: Node) -> Fusion | None:
-    """The GELU around an erf or a tanh."""
-    if kind(function) not in _FORMS:
-        return None
+@rewrite(*_FORMS)
+def fuse_gelu(editor: Editor[CompileContext], node: Node) -> Tensor | None:
+    if kind(node) in _FORMS and (found := _gelu_around(editor, node)):
+        editor.notes[found[0][-1]] = found
+    return fused(editor, *editor.notes[node]) if node in editor.notes else None
+
+
+def _gelu_around(
+    flow: Dataflow, function: Node
+) -> tuple[list[Node], p.Activation, list[Tensor]] | None:
+    """Its nodes, of which the last gives its result, and what stands for them."""
     if [kind(user) for user in flow.users[function.outputs[0]]] not in (["add"], ["mul"]):
         return None
     activation, coefficients = _FORMS[kind(function)]
@@ -35,7 +43,7 @@ def match_gelu(flow: Dataflow, function: Node) -> Fusion | None:
     for _ in range(_MAX_DEPTH):
         if not (maker := flow.makers.get(data)):
             return None
-        data = computed_operand(maker)
+        data = min(maker.inputs, key=lambda operand: operand.weight is not None)
         reader = _Reader(flow, data, function)
         if _equal(reader.polynomial(function.inputs[0]), wanted):
             break
@@ -47,7 +55,7 @@ def match_gelu(flow: Dataflow, function: Node) -> Fusion | None:
             return None
         (last,) = users
         if _equal(reader.polynomial(last.outputs[0]), _GELU):
-            return Fusion([*reader.nodes, last], p.Activation(activation), (data,))
+            return [*reader.nodes, last], p.Activation(activation), [data]
     return None
 
 

@@ -4,16 +4,18 @@ Convolutions are left alone: on the GPU an INT8 one failed to build, and an FP8 
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 
 import numpy as np
 
-from tvm_trt_runtime.subgraph import Node, Tensor, Weight
+from tvm_trt_runtime.subgraph import Node, Subgraph, Tensor, Weight
 from tvm_trt_runtime.subgraph import primitives as p
 from tvm_trt_runtime.subgraph.dataflow import Dataflow
-from tvm_trt_runtime.subgraph.rewriting import Rewriter, Rewritten, constant
+from tvm_trt_runtime.subgraph.rewriting import Editor, Rewritten, constant
 
 from .analysis import Analysis
+from .choice import choose_float32
+from .context import CompileContext
 from .precision_rules import is_named
 from .scales import Calibration, Quantizer
 
@@ -29,7 +31,7 @@ def dense_weight(flow: Dataflow, node: Node) -> Weight | None:
     """The (depth, columns) matrix by which a float32 node multiplies computed data."""
     if not isinstance(node.op, p.MatMul) or node.op.transpose_left or node.inputs[0].weight:
         return None
-    weight = _stored(flow, node.inputs[1])
+    weight = flow.stored(node.inputs[1])
     if weight is None or weight.data.dtype != np.float32 or not weight.data.size:
         return None
     if any(size != 1 for size in weight.data.shape[:-2]):
@@ -40,28 +42,15 @@ def dense_weight(flow: Dataflow, node: Node) -> Weight | None:
     return Weight(matrix, weight.source, weight.transforms)
 
 
-def _stored(flow: Dataflow, tensor: Tensor) -> Weight | None:
-    maker = flow.makers.get(tensor)
-    if maker is None or not isinstance(maker.op, p.Reshape | p.Transpose):
-        return tensor.weight
-    if (weight := _stored(flow, maker.inputs[0])) is None:
+def quantize(subgraph: Subgraph, context: CompileContext) -> Rewritten | None:
+    if not context.options.quantize:
         return None
-    if isinstance(maker.op, p.Transpose):
-        data = weight.data.transpose(maker.op.order)
-    elif sizes := maker.inputs[1].weight:
-        data = weight.data.reshape(sizes.data)
-    else:
-        return None
-    return Weight(data, weight.source, (*weight.transforms, maker.op.name))
-
-
-def quantize(facts: Analysis, kept: Mapping[Node, str]) -> tuple[Rewritten, dict[Node, str]]:
-    """Also returns why each product with a constant weight that is left as it was is left so."""
+    facts, kept = choose_float32(subgraph, context)
     flow, options = facts.flow, facts.options
     assert options.quantize
     dtype = _DTYPES[options.quantize]
     quantizer = Quantizer(dtype, options.low_dtype or "float32", options.calibration)
-    left: dict[Node, str] = {}
+    left = context.not_quantized
     # Products of the same data share its quantization, so that TensorRT can merge them.
     groups: dict[Hashable, dict[Node, Weight]] = defaultdict(dict)
     for node in flow.subgraph.nodes:
@@ -72,12 +61,13 @@ def quantize(facts: Analysis, kept: Mapping[Node, str]) -> tuple[Rewritten, dict
                 left[node] = reason
             else:
                 groups[_data_of(flow, node)][node] = weight
-    rewriter = Rewriter(flow.subgraph)
+    editor = Editor(subgraph, context)
     ready: dict[Hashable, tuple[Tensor, Calibration] | None] = {}
     for node in flow.subgraph.nodes:
+        editor.start(node)
         data = _data_of(flow, node) if isinstance(node.op, p.MatMul) else None
         if node not in groups.get(data, ()):
-            rewriter.add(node)
+            editor.conclude(None)
             continue
         if data not in ready:
             rows, group = facts.statistics.rows(node), groups[data]
@@ -86,17 +76,16 @@ def quantize(facts: Analysis, kept: Mapping[Node, str]) -> tuple[Rewritten, dict
             is_forced = any(is_named(member, options.force_low) for member in group)
             is_good = found.error <= MAX_ERROR[options.quantize] or is_forced
             ready[data] = (
-                (_quantized_data(rewriter, node, found, dtype), found) if is_good else None
+                (_quantized_data(editor, node.inputs[0], found, dtype), found) if is_good else None
             )
         if prepared := ready[data]:
             weight = groups[data][node]
-            right = _quantized_weight(rewriter, node, weight, prepared[1], quantizer)
-            product = p.MatMul(transpose_right=True)
-            rewriter.add(node, Node(product, (prepared[0], right), node.outputs, node.sources))
+            right = _quantized_weight(editor, node, weight, prepared[1], quantizer)
+            editor.add(p.MatMul(transpose_right=True), (prepared[0], right), node.outputs)
         else:
             left[node] = f"its error on the samples is above {MAX_ERROR[options.quantize]:.0%}"
-            rewriter.add(node)
-    return rewriter.finish(), left
+            editor.conclude(None)
+    return editor.finish()
 
 
 def _data_of(flow: Dataflow, node: Node) -> Hashable:
@@ -118,17 +107,22 @@ def _objection(facts: Analysis, node: Node, weight: Weight) -> str | None:
     return None
 
 
-def _quantized_data(rewriter: Rewriter, node: Node, found: Calibration, dtype: str) -> Tensor:
-    data, scale = node.inputs[0], constant(found.scale)
+def _quantized_data(
+    editor: Editor[CompileContext], data: Tensor, found: Calibration, dtype: str
+) -> Tensor:
+    scale = constant(found.scale)
     if found.smoothing is not None:
-        factor = constant(found.smoothing.reshape((1,) * (len(data.shape) - 1) + (-1,)))
-        data = rewriter.emit(node, p.Binary("mul"), [data, factor], "float32")
-    steps = rewriter.emit(node, p.Quantize(dtype), [data, scale], dtype)
-    return rewriter.emit(node, p.Dequantize(), [steps, scale], "float32")
+        data = editor.binary("mul", data, found.smoothing)
+    steps = editor.emit(p.Quantize(dtype), [data, scale], dtype=dtype)
+    return editor.emit(p.Dequantize(), [steps, scale], dtype="float32")
 
 
 def _quantized_weight(
-    rewriter: Rewriter, node: Node, weight: Weight, found: Calibration, quantizer: Quantizer
+    editor: Editor[CompileContext],
+    node: Node,
+    weight: Weight,
+    found: Calibration,
+    quantizer: Quantizer,
 ) -> Tensor:
     """It is (columns, depth): the other way round, TensorRT's kernel takes 2.5 times as long."""
     steps, scales = quantizer.quantize_weight(weight.data, found.smoothing)
@@ -138,10 +132,6 @@ def _quantized_weight(
         f"quantize {quantizer.dtype}",
     ]
     operands = [constant(np.ascontiguousarray(steps), weight, *transforms), constant(scales)]
-    matrix = rewriter.emit(node, p.Dequantize(0), operands, "float32")
+    matrix = editor.emit(p.Dequantize(0), operands, dtype="float32")
     shape = (1,) * (len(node.inputs[0].shape) - 2) + steps.shape
-    if shape == steps.shape:
-        return matrix
-    result, sizes = Tensor("float32", shape), constant(np.array(shape, np.int64))
-    rewriter.add(node, Node(p.Reshape(), (matrix, sizes), (result,), node.sources))
-    return result
+    return matrix if shape == steps.shape else editor.reshape(matrix, shape)

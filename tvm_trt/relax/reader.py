@@ -7,14 +7,16 @@ from typing import Any
 import tvm
 from tvm import relax
 
-from ..lowering import Call, Value
+from ..lowering import Call, Value, reasons
 from ..lowering.constants import weight_value
+from ..lowering.reasons import Reason
 from ..lowering.sizes import Size, Symbol, symbols_of
 from ..partitioning import Partitioner, Step, tensors_in
 from .expressions import constant_array, read_attrs, read_plain, read_type, source_name
 from .interface import weight_names
 from .sizes import RESTATED, SizeTable, is_integer, unbindable
 
+_CHECKS_SHAPE = Reason("it checks a shape")
 _CALLS_OF_KERNELS = ("call_tir", "call_tir_inplace", "call_tir_with_grad", "call_dps_packed")
 
 
@@ -137,7 +139,7 @@ class Reader:
             name = (
                 callee.name_hint if isinstance(callee, tvm.ir.GlobalVar) else "an extern function"
             )
-            self._keep(binding, op, f"it calls {name}, which is opaque")
+            self._keep(binding, op, reasons.opaque(name))
             return
         kind = variable.ty
         is_tuple = isinstance(kind, tvm.ir.TupleType)
@@ -159,7 +161,7 @@ class Reader:
         is_offloaded = isinstance(value, Value) and value not in self.origins
         shape = kind.shape if isinstance(kind, relax.TensorType) else None
         if not is_offloaded or not isinstance(shape, relax.ShapeExpr) or kind.ndim != value.rank:
-            self._keep(binding, None, "it checks a shape")
+            self._keep(binding, None, _CHECKS_SHAPE)
             return
         self.meanings[binding.var] = value
         found, pattern = [], []
@@ -184,9 +186,9 @@ class Reader:
     def _check_sizes(self, check: "SizeCheck") -> None:
         after = self._dependencies([check.sizes])
         operands = [self.unnamed_sizes[s] for s in symbols_of(check.sizes) & {*self.unnamed_sizes}]
-        self._add(Step(check, None, "", after, operands, reason="it checks a shape", ordered=True))
+        self._add(Step(check, None, "", after, operands, reason=_CHECKS_SHAPE, ordered=True))
 
-    def _keep(self, binding: Any, op: str | None, reason: str) -> None:
+    def _keep(self, binding: Any, op: str | None, reason: Reason) -> None:
         """Leave a binding to TVM."""
         variable, expr = binding.var, binding.value
         needs = self.variables_read_by(binding)
@@ -249,10 +251,10 @@ def _is_complete(meaning: Any) -> bool:
     return isinstance(meaning, tuple) and all(map(_is_complete, meaning))
 
 
-def _describe_statement(expr: Any) -> tuple[str | None, str]:
+def _describe_statement(expr: Any) -> tuple[str | None, Reason]:
     """The report's op and reason for a binding that is no call of an op."""
     if isinstance(expr, relax.If):
-        return "if", "TVM runs control flow"
+        return "if", reasons.CONTROL_FLOW
     if isinstance(expr, relax.Call) and isinstance(expr.op, relax.ExternFunc):
-        return "call_packed", f"it calls {expr.op.global_symbol}, which is opaque"
-    return None, "it computes nothing itself"
+        return "call_packed", reasons.opaque(expr.op.global_symbol)
+    return None, Reason("it computes nothing itself")

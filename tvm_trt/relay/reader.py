@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import tvm
 from tvm import relay
 
-from ..lowering import Call, Value
+from ..lowering import Call, Value, reasons
 from ..lowering.constants import forbid_refit, weight_value
 from ..lowering.sizes import Symbol
 from ..partitioning import Partitioner, Step, tensors_in
@@ -142,7 +142,7 @@ class Reader:
         op = "if" if isinstance(expr, relay.If) else None
         step = self._step(statement, op, operands_of(expr) + statement.captured)
         # Any of these may write a reference.
-        step.reason, step.ordered = "TVM runs control flow", True
+        step.reason, step.ordered = reasons.CONTROL_FLOW, True
         self._keep(step, {})
 
     def _step(self, statement: Statement, op: str | None, inputs: list[Any]) -> Step:

@@ -21,12 +21,14 @@ class _Step(Protocol):
 
     op: str | None
     name: str
-    reason: str | None
-    composite: str | None
+
+    @property
+    def reason(self) -> str | None: ...
 
 
 class _Region(Protocol):
     subgraph: Subgraph
+    composites: dict[str, int]
 
     @property
     def steps(self) -> Sequence[_Step]: ...
@@ -106,7 +108,7 @@ def summarize(
     left: dict[tuple[str, str], list[Step]] = defaultdict(list)
     for step in steps:
         if step.op and step.reason:
-            left[step.op, step.reason].append(step)
+            left[step.op, str(step.reason)].append(step)
     fallbacks = tuple(
         Fallback(*key, len(group), tuple(step.name for step in group))
         for key, group in left.items()
@@ -124,7 +126,7 @@ def _describe(region: _Region, precision: Precision) -> Partition:
         inputs=tuple(_spec(subgraph.inputs[index]) for index in subgraph.used_inputs()),
         outputs=tuple(map(_spec, subgraph.outputs)),
         ops=dict(Counter(step.op for step in region.steps if step.op)),
-        composites=dict(Counter(step.composite for step in region.steps if step.composite)),
+        composites=region.composites,
         weight_bytes=sum({w.key: w.data.nbytes for w in subgraph.weights()}.values()),
         precision=precision,
     )

@@ -13,11 +13,11 @@ from tvm_trt_runtime.dtypes import to_numpy
 from tvm_trt_runtime.reference.executor import ReferenceExecutor, read_buffer
 from tvm_trt_runtime.subgraph import Node, Subgraph, Tensor
 from tvm_trt_runtime.subgraph import primitives as p
+from tvm_trt_runtime.subgraph.attention import Attention
 from tvm_trt_runtime.subgraph.dataflow import Dataflow, floats, kind
 from tvm_trt_runtime.subgraph.rewriting import pruned
 
 from ..observing.tracing import Tracer
-from ..passes.attention import find_masks
 from .difference import relative_error
 from .result import Divergence, Range
 
@@ -137,7 +137,7 @@ def _divergence(
 
 def _masked_scores(subgraph: Subgraph) -> set[Tensor]:
     flow = Dataflow(subgraph)
-    starts = (node.outputs[0] for node in find_masks(flow))
+    starts = (node.outputs[0] for node in Attention(flow).masks())
     return flow.downstream(starts, lambda node: kind(node) != "softmax")
 
 

@@ -9,7 +9,8 @@ from onnx import TensorProto, helper
 
 from ..subgraph import Subgraph, Tensor
 from ..subgraph import primitives as p
-from ..subgraph.dataflow import Dataflow, is_move, kind
+from ..subgraph.attention import Attention
+from ..subgraph.dataflow import Dataflow
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -61,7 +62,8 @@ class OnnxWriter:
         self._initializers: list[TensorProto] = []
         self._names = {tensor: f"input{index}" for index, tensor in enumerate(subgraph.inputs)}
         self._label = ""
-        unrounded = _attention_weights(subgraph)
+        # TensorRT's kernel for attention never stores them, and they cannot overflow.
+        unrounded = Attention(Dataflow(subgraph)).probabilities()
         for node in subgraph.nodes:
             self._label = node.describe()
             made = CONVERTERS[type(node.op)](self, node.op, *node.inputs)
@@ -115,16 +117,6 @@ class OnnxWriter:
         if dtype not in _LOW_FLOATS:
             return name
         return self.cast(self.cast(name, dtype), "float32")
-
-
-def _attention_weights(subgraph: Subgraph) -> set[Tensor]:
-    """TensorRT's kernel for attention never stores them, and they cannot overflow."""
-    weights = [node.outputs[0] for node in subgraph.nodes if kind(node) == "softmax"]
-    if not weights:
-        return set()
-    flow = Dataflow(subgraph)
-    operands = (node.inputs[0] for node in subgraph.nodes if kind(node) == "matmul")
-    return flow.downstream(weights, is_move) & flow.upstream(operands, is_move)
 
 
 def _declare(name: str, tensor: Tensor) -> onnx.ValueInfoProto:

@@ -1,4 +1,4 @@
-"""Checks a node's attributes against its operands' ranks, on which both executors rely.
+"""Checks what both executors rely on: the order of definitions, and each node's attributes.
 
 Whether sizes agree, and what the results are, is for the executors to say: they infer that anyway.
 """
@@ -6,14 +6,45 @@ Whether sizes agree, and what the results are, is for the executors to say: they
 from collections.abc import Iterable, Iterator, Sequence
 
 from .. import dtypes
+from ..errors import FormatError
 from . import primitives as p
-from .graph import Tensor
+from .graph import Subgraph, Tensor
 
 _INT32_END = 2**31
 _INT64_END = 2**63
 
 # What must hold, and what to say if it does not. Each may rely on those before it.
 _Demands = Iterator[tuple[bool, str]]
+
+
+def verify(subgraph: Subgraph, where: str, tensors: Sequence[Tensor] = ()) -> None:
+    """Errors start with `where`, and name a tensor by its place in `tensors`."""
+    defined = {tensor for tensor in subgraph.tensors() if tensor.weight}
+
+    def number(tensor: Tensor) -> int:
+        return (tensors or subgraph.tensors()).index(tensor)
+
+    def define(results: Sequence[Tensor], place: str) -> None:
+        for tensor in results:
+            if tensor in defined:
+                raise FormatError(f"{where}.{place}: tensor {number(tensor)} is defined twice")
+            defined.add(tensor)
+
+    def use(operands: Sequence[Tensor], place: str) -> None:
+        for tensor in (each for each in operands if each not in defined):
+            raise FormatError(
+                f"{where}.{place}: dangling input: nothing before defines tensor {number(tensor)}"
+            )
+
+    define(subgraph.inputs, "inputs")
+    for index, node in enumerate(subgraph.nodes):
+        use(node.inputs, place := f"nodes[{index}]")
+        if fault := node_fault(node.op, node.inputs):
+            raise FormatError(f"{where}.{place}: {fault}")
+        if len(node.outputs) != node.op.results:
+            raise FormatError(f"{where}.{place}: {node.op.name} gives {node.op.results} results")
+        define(node.outputs, place)
+    use(subgraph.outputs, "outputs")
 
 
 def node_fault(op: p.Primitive, operands: Sequence[Tensor]) -> str | None:

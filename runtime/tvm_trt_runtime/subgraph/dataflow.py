@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from ..dtypes import FLOATS
 from . import primitives as p
-from .graph import Node, Subgraph, Tensor
+from .graph import Node, Subgraph, Tensor, Weight
 
 Test = Callable[[Node], bool]
 
@@ -22,6 +22,14 @@ def kind(node: Node) -> str:
 
 def is_move(node: Node) -> bool:
     return isinstance(node.op, _MOVES)
+
+
+def is_view(node: Node) -> bool:
+    return isinstance(node.op, p.Reshape | p.Transpose)
+
+
+def is_convolution(node: Node) -> bool:
+    return isinstance(node.op, p.Convolution | p.Deconvolution)
 
 
 def is_relayout(node: Node) -> bool:
@@ -60,6 +68,23 @@ class Dataflow:
             if not isinstance(node.op, p.Shape):
                 for tensor in dict.fromkeys(node.inputs):
                     self.users[tensor].append(node)
+
+    def only_user(self, tensor: Tensor) -> Node | None:
+        users = self.users[tensor]
+        return users[0] if len(users) == 1 and tensor not in self.outputs else None
+
+    def stored(self, tensor: Tensor) -> Weight | None:
+        """The weight that `tensor` is, or is a view of."""
+        maker = self.makers.get(tensor)
+        if not (maker and is_view(maker)) or is_dynamic(tensor):
+            return tensor.weight
+        if (weight := self.stored(maker.inputs[0])) is None:
+            return None
+        if isinstance(maker.op, p.Transpose):
+            data = weight.data.transpose(maker.op.order)
+        else:
+            data = weight.data.reshape([*map(int, tensor.shape)])
+        return Weight(data, weight.source, (*weight.transforms, maker.op.name))
 
     def downstream(self, starts: Iterable[Tensor], through: Test) -> set[Tensor]:
         """`starts`, and the floats that are computed from them by nodes that pass the test."""

@@ -7,7 +7,7 @@ from typing import Any
 from .. import dtypes, records
 from ..errors import FormatError, ModelError
 from ..limits import MAX_SUBGRAPH_NODES, MAX_TENSOR_BYTES
-from .checks import node_fault
+from .checks import verify
 from .graph import Bounds, Dim, Node, Subgraph, Tensor, Weight
 from .pool import Pool
 from .primitives import MAX_RANK, PRIMITIVES
@@ -83,12 +83,13 @@ def subgraph_from_json(text: str | bytes, pool: Pool, where: str = "subgraph") -
     for label, bounds in record.bounds.items():
         if not 0 <= bounds.min <= bounds.opt <= bounds.max:
             raise FormatError(f"{where}: the bounds of {label!r} are out of order")
-    scope = _Scope(
-        [_read_tensor(t, pool, f"{where}.tensors[{i}]") for i, t in enumerate(record.tensors)]
-    )
-    inputs = scope.define(record.inputs, f"{where}.inputs")
-    nodes = tuple(_read_node(n, scope, f"{where}.nodes[{i}]") for i, n in enumerate(record.nodes))
-    return Subgraph(inputs, nodes, scope.use(record.outputs, f"{where}.outputs"), record.bounds)
+    tensors = [_read_tensor(t, pool, f"{where}.tensors[{i}]") for i, t in enumerate(record.tensors)]
+    inputs = _look_up(record.inputs, tensors, f"{where}.inputs")
+    nodes = tuple(_read_node(n, tensors, f"{where}.nodes[{i}]") for i, n in enumerate(record.nodes))
+    outputs = _look_up(record.outputs, tensors, f"{where}.outputs")
+    subgraph = Subgraph(inputs, nodes, outputs, record.bounds)
+    verify(subgraph, where, tensors)
+    return subgraph
 
 
 def _is_too_large(tensor: Tensor | _TensorRecord) -> bool:
@@ -101,27 +102,11 @@ def _limit_nodes(count: int, where: str) -> None:
         raise FormatError(f"{where} has {count} nodes, above the limit of {MAX_SUBGRAPH_NODES}")
 
 
-class _Scope:
-    """Holds each tensor to one definition, ahead of its uses."""
-
-    def __init__(self, tensors: list[Tensor]) -> None:
-        self._tensors = tensors
-        self._defined = {index for index, tensor in enumerate(tensors) if tensor.weight}
-
-    def define(self, ids: tuple[int, ...], where: str) -> tuple[Tensor, ...]:
-        for index in ids:
-            if not 0 <= index < len(self._tensors):
-                raise FormatError(f"{where}: there is no tensor {index}")
-            if index in self._defined:
-                raise FormatError(f"{where}: tensor {index} is defined twice")
-            self._defined.add(index)
-        return self.use(ids, where)
-
-    def use(self, ids: tuple[int, ...], where: str) -> tuple[Tensor, ...]:
-        for index in ids:
-            if index not in self._defined:
-                raise FormatError(f"{where}: dangling input: nothing before defines tensor {index}")
-        return tuple(self._tensors[index] for index in ids)
+def _look_up(ids: tuple[int, ...], tensors: list[Tensor], where: str) -> tuple[Tensor, ...]:
+    for index in ids:
+        if not 0 <= index < len(tensors):
+            raise FormatError(f"{where}: dangling input: there is no tensor {index}")
+    return tuple(tensors[index] for index in ids)
 
 
 def _read_tensor(record: _TensorRecord, pool: Pool, where: str) -> Tensor:
@@ -141,13 +126,9 @@ def _read_tensor(record: _TensorRecord, pool: Pool, where: str) -> Tensor:
     return tensor
 
 
-def _read_node(record: _NodeRecord, scope: _Scope, where: str) -> Node:
+def _read_node(record: _NodeRecord, tensors: list[Tensor], where: str) -> Node:
     if record.op not in PRIMITIVES:
         raise FormatError(f"{where}: unknown primitive {record.op!r}")
     op = records.parse(PRIMITIVES[record.op], record.attrs, f"{where}.attrs")
-    inputs = scope.use(record.inputs, where)
-    if fault := node_fault(op, inputs):
-        raise FormatError(f"{where}: {fault}")
-    if len(record.outputs) != op.results:
-        raise FormatError(f"{where}: {op.name} gives {op.results} results")
-    return Node(op, inputs, scope.define(record.outputs, where), record.sources)
+    inputs, outputs = (_look_up(ids, tensors, where) for ids in (record.inputs, record.outputs))
+    return Node(op, inputs, outputs, record.sources)

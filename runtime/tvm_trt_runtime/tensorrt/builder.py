@@ -12,12 +12,10 @@ from ..subgraph import Node, Subgraph, Tensor
 from . import api, names
 from .aliases import output_sources
 from .api import DTYPES, trt
-from .grouped import convolve_dilated_input, unfuse_grouped
 from .layers import LAYERS, NetworkContext
+from .passes import prepared
 from .profiles import Profile
 from .refit import refittable_tensors
-from .rewrites import rewritten
-from .safeguards import safeguarded
 
 
 class Refused(BuildError):
@@ -73,16 +71,9 @@ def build_plan(
 def _parts(subgraph: Subgraph, refittable: bool) -> Iterator[tuple[int, list[Node]]]:
     """The number of each node that is needed, and the nodes to build in its place."""
     numbers = {node: number for number, node in enumerate(subgraph.nodes)}
-    if api.GAINS_FROM_REWRITES:
-        subgraph, origins = rewritten(subgraph, refittable)
-        numbers = {node: numbers[origin] for node, origin in origins.items()}
-    subgraph, origins = rewritten(
-        subgraph, refittable, (convolve_dilated_input, unfuse_grouped), None
-    )
-    numbers = {node: numbers[origin] for node, origin in origins.items()}
-    pairs = zip(subgraph.nodes, safeguarded(subgraph), strict=True)
-    for number, group in itertools.groupby(pairs, lambda pair: numbers[pair[0]]):
-        yield number, [part for _, parts in group for part in parts]
+    origins = prepared(subgraph, refittable).origins
+    for origin, parts in itertools.groupby(origins, origins.__getitem__):
+        yield numbers[origin], list(parts)
 
 
 def _add_inputs(net: NetworkContext, subgraph: Subgraph) -> None:

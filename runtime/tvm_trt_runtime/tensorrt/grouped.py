@@ -5,8 +5,8 @@ import numpy as np
 from ..subgraph import Node, Subgraph, Tensor
 from ..subgraph import primitives as p
 from ..subgraph.dataflow import Dataflow, is_dynamic
-from ..subgraph.rewriting import constant
-from .rewrites.editor import Editor
+from ..subgraph.rewriting import Editor, PassContext, constant, derived_size, rewrite
+from .safeguards import copied
 
 
 def has_faulty_form(subgraph: Subgraph) -> bool:
@@ -14,11 +14,12 @@ def has_faulty_form(subgraph: Subgraph) -> bool:
     return any(_is_dynamic_deconvolution(n) or _fuses_badly(flow, n) for n in subgraph.nodes)
 
 
-def unfuse_grouped(editor: Editor, node: Node) -> Tensor | None:
+@rewrite("convolution", "deconvolution")
+def unfuse_grouped(editor: Editor[PassContext], node: Node) -> Tensor | None:
     """A copy keeps the pointwise nodes that follow out of the convolution's kernel."""
-    if not _fuses_badly(editor.flow, node):
+    if not _fuses_badly(editor, node):
         return None
-    return editor.copy(editor.emit(node.op, node.inputs, node.outputs[0].shape), 1)
+    return copied(editor, editor.with_operands(node, node.inputs), 1)
 
 
 def _fuses_badly(flow: Dataflow, node: Node) -> bool:
@@ -42,7 +43,8 @@ def _is_dynamic_deconvolution(node: Node) -> bool:
     )
 
 
-def convolve_dilated_input(editor: Editor, node: Node) -> Tensor | None:
+@rewrite("deconvolution")
+def convolve_dilated_input(editor: Editor[PassContext], node: Node) -> Tensor | None:
     """A grouped deconvolution of a dynamic shape becomes a convolution, with zeros between pixels.
 
     Specializing its kernel crashes the process from 9 outputs a group on. And in one dimension
@@ -62,19 +64,19 @@ def convolve_dilated_input(editor: Editor, node: Node) -> Tensor | None:
     op = p.Convolution(p.Window((1,) * len(before), window.dilations, *pads), node.op.groups)
     lead, trail = ([0, 0, *(max(-amount, 0) for amount in side)] for side in (before, after))
     cropped, shape = np.add(lead, trail), node.outputs[0].shape
-    whole = [editor.size(size, plus=int(cut)) for size, cut in zip(shape, cropped, strict=True)]
+    whole = [derived_size(size, plus=int(cut)) for size, cut in zip(shape, cropped, strict=True)]
     result = editor.emit(op, [data, _mirrored(editor, kernel, op.groups), *bias], whole)
     if not cropped.any():
         return result
     operands = [
         result,
         constant(np.array(lead)),
-        editor.binary("sub", editor.sizes(result), cropped),
+        editor.binary("sub", editor.shape_of(result), cropped),
     ]
     return editor.emit(p.Slice((1,) * len(shape)), operands, shape)
 
 
-def _dilated(editor: Editor, data: Tensor, axis: int, stride: int) -> Tensor:
+def _dilated(editor: Editor[PassContext], data: Tensor, axis: int, stride: int) -> Tensor:
     """With `stride - 1` zeros after each element."""
     if stride == 1:
         return data
@@ -82,11 +84,11 @@ def _dilated(editor: Editor, data: Tensor, axis: int, stride: int) -> Tensor:
     split = editor.reshape(data, [*head, size, 1, *tail])
     padded = editor.pad(split, axis + 1, stride - 1)
     factors = [stride if each == axis else 1 for each in range(len(data.shape))]
-    sizes = editor.binary("mul", editor.sizes(data), factors)
-    return editor.emit(p.Reshape(), [padded, sizes], [*head, editor.size(size, stride), *tail])
+    sizes = editor.binary("mul", editor.shape_of(data), factors)
+    return editor.emit(p.Reshape(), [padded, sizes], [*head, derived_size(size, stride), *tail])
 
 
-def _mirrored(editor: Editor, kernel: Tensor, groups: int) -> Tensor:
+def _mirrored(editor: Editor[PassContext], kernel: Tensor, groups: int) -> Tensor:
     """The kernel of the convolution, from that of the deconvolution."""
     inputs, outputs, *window = map(int, kernel.shape)
     taps = int(np.prod(window))

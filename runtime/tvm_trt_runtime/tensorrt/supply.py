@@ -14,7 +14,7 @@ from . import api, cache, profiles
 from .plans import Plan, obtain_plan
 from .profiles import Profile, Range, Sizes
 from .revision import is_outdated
-from .safeguards import has_self_product
+from .safeguards import has_self_matmul
 
 _log = logging.getLogger("tvm_trt")
 
@@ -22,7 +22,7 @@ _log = logging.getLogger("tvm_trt")
 def fingerprint(subgraph: Subgraph) -> str:
     """It covers the weights, which the JSON names by their hashes."""
     # Version 0.1 built such engines with no guard, so they must not fit.
-    suffix = "guarded" if has_self_product(subgraph) else ""
+    suffix = "guarded" if has_self_matmul(subgraph) else ""
     return hashlib.sha256((subgraph_to_json(subgraph) + suffix).encode()).hexdigest()
 
 

@@ -1,7 +1,8 @@
 """Rules for activations, clipping, softmax and dropout."""
 
-from ...lowering import Call, GraphBuilder, Unsupported, Value, activations
+from ...lowering import Call, GraphBuilder, Value, activations
 from ...lowering.sizes import Size
+from ...lowering.values import not_constant
 from .table import rule
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -46,7 +47,7 @@ def softplus(graph: GraphBuilder, call: Call) -> Value:
 def clip(graph: GraphBuilder, call: Call) -> Value:
     _, low, high = call.args
     if not all(isinstance(limit, int | float | Size) for limit in (low, high)):
-        raise Unsupported("a limit is known only at run time")
+        raise not_constant("a limit")
     return activations.clip(graph, call.tensor(0), low, high)
 
 

@@ -1,10 +1,13 @@
 """Why the tensor ops that belong to no family of rules stay in TVM."""
 
 from ...lowering import reasons
+from ...lowering.reasons import Code, Reason
 from .table import decline
 
 decline("nonzero", "unique", reason=reasons.SIZE_DEPENDS_ON_DATA)
-decline("tensor_to_shape", reason="TVM reads these sizes on the host")
+decline(
+    "tensor_to_shape", reason=Reason("TVM reads these sizes on the host", Code.SHAPE_READ_ON_HOST)
+)
 decline(
     "vision.all_class_non_max_suppression",
     "vision.get_valid_counts",
@@ -70,6 +73,6 @@ decline(
     "invoke_pure_closure",
     "make_closure",
     "vm.call_tir_dyn",
-    reason=reasons.OPAQUE_CALL,
+    reason=reasons.opaque("a function"),
 )
 decline("assert_op", "print", reason=reasons.EFFECT)

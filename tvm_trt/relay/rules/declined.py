@@ -79,7 +79,7 @@ decline(
     "vm.shape_of",
     reason=reasons.MEMORY,
 )
-decline("call_lowered", "vm.invoke_tvm_op", reason=reasons.OPAQUE_CALL)
+decline("call_lowered", "vm.invoke_tvm_op", reason=reasons.opaque("a function"))
 decline("debug", reason=reasons.EFFECT)
 decline(
     "fixed_point_multiply",

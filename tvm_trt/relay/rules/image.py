@@ -6,10 +6,11 @@ import numpy as np
 
 from tvm_trt_runtime.dtypes import FLOATS
 
-from ...lowering import Call, Dim, GraphBuilder, Unsupported, Value, resize, sampling
+from ...lowering import Call, Dim, GraphBuilder, Value, resize, sampling
 from ...lowering.interpolation import Rounding, read_method
 from ...lowering.layouts import axes_of, spatial_letters
 from ...lowering.size_values import known_sizes
+from ...lowering.values import dynamic_shape
 from .table import rule
 
 # Relay rounds halves away from zero, and negative positions are clipped anyway.
@@ -57,7 +58,7 @@ def _scaled(extent: Dim, scale: float) -> Dim:
     if isinstance(extent, int):
         return round(float(np.float32(extent) * np.float32(scale)))
     if scale != int(scale):
-        raise Unsupported("a dynamic size is scaled by a fraction")
+        raise dynamic_shape("a dynamic size is scaled by a fraction")
     return extent * int(scale)
 
 

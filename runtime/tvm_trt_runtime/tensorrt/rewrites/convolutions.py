@@ -6,12 +6,12 @@ import numpy as np
 
 from ...subgraph import Node, Tensor
 from ...subgraph import primitives as p
-from ...subgraph.dataflow import kind
-from ...subgraph.rewriting import constant
-from .editor import Editor
+from ...subgraph.patterns import op
+from ...subgraph.rewriting import Editor, PassContext, constant, rewrite
 from .products import Dense
 
 _COLOURS = 4
+_SHORTCUT = op("add", op("convolution"), op("convolution"))
 _POINTWISE = p.Window((1, 1), (1, 1), (0, 0), (0, 0))
 
 
@@ -23,13 +23,13 @@ class _Convolution(NamedTuple):
     bias: np.ndarray
     window: p.Window
 
-    def emit(self, editor: Editor, like: Tensor) -> Tensor:
+    def emit(self, editor: Editor[PassContext], like: Tensor) -> Tensor:
         operands = [self.data, constant(self.kernel), constant(self.bias)]
         return editor.emit(p.Convolution(self.window, 1), operands, like.shape)
 
 
-def _convolution(editor: Editor, node: Node | None) -> _Convolution | None:
-    if not (node and isinstance(node.op, p.Convolution)):
+def _convolution(editor: Editor[PassContext], node: Node) -> _Convolution | None:
+    if not isinstance(node.op, p.Convolution):
         return None
     kernel, *biases = map(editor.value, node.inputs[1:])
     if kernel is None or node.op.groups != 1 or node.op.window.dilations != (1, 1):
@@ -49,8 +49,9 @@ def _in_blocks(data: Tensor, strides: tuple[int, ...]) -> list[int] | None:
     return blocks if isinstance(colours, int) and colours <= _COLOURS else None
 
 
-def multiply_patches(editor: Editor, node: Node) -> Tensor | None:
-    """The first layer of a vision transformer is a product of whole patches."""
+@rewrite("convolution", dtype="float16")
+def multiply_patches(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """The first layer of a vision transformer is a matmul of whole patches."""
     if not (found := _convolution(editor, node)):
         return None
     data, kernel, bias, window = found
@@ -66,7 +67,8 @@ def multiply_patches(editor: Editor, node: Node) -> Tensor | None:
     return editor.reshape(result, [data.shape[0], len(kernel), blocks[0], blocks[2]])
 
 
-def pack_image(editor: Editor, node: Node) -> Tensor | None:
+@rewrite("convolution", dtype="float16")
+def pack_image(editor: Editor[PassContext], node: Node) -> Tensor | None:
     """Three colours are too few channels. With a stride of 2, each 2x2 pixels become one of 16."""
     found = _convolution(editor, node)
     # With a kernel of 3x3, as in MobileNet, the packing costs what it saves.
@@ -91,20 +93,20 @@ def pack_image(editor: Editor, node: Node) -> Tensor | None:
     kernel = kernel.reshape(count, _COLOURS, height // 2, 2, width // 2, 2)
     kernel = kernel.transpose(0, 3, 5, 1, 2, 4).reshape(count, -1, height // 2, width // 2)
     if spare:
-        amounts = [constant(np.array([0, each, 0, 0], np.int64)) for each in (0, spare)]
-        operands = [data, *amounts, constant(np.zeros((), kernel.dtype))]
-        data = editor.emit(p.Pad("constant"), operands, [data.shape[0], _COLOURS, *data.shape[2:]])
+        data = editor.pad(data, 1, spare)
     split = editor.transpose(editor.reshape(data, [*data.shape[:2], *blocks]), [0, 3, 5, 1, 2, 4])
     packed = editor.reshape(split, [data.shape[0], kernel.shape[1], blocks[0], blocks[2]])
     window = p.Window((1, 1), (1, 1), tuple(before), tuple(after))
     return found._replace(data=packed, kernel=kernel, window=window).emit(editor, node.outputs[0])
 
 
-def join_shortcut(editor: Editor, node: Node) -> Tensor | None:
+@rewrite("convolution", dtype="float16")
+def join_shortcut(editor: Editor[PassContext], node: Node) -> Tensor | None:
     """A sum of two widening 1x1 convolutions is one, of their joined inputs."""
-    if kind(node) != "add" or node.inputs[0].shape != node.inputs[1].shape:
+    found = editor.match(_SHORTCUT, node.outputs[0])
+    if not found or node.inputs[0].shape != node.inputs[1].shape:
         return None
-    left, right = (_convolution(editor, editor.maker(t, "convolution")) for t in node.inputs)
+    left, right = (_convolution(editor, each) for each in found.nodes[1:])
     if not (left and right) or left.data is right.data:
         return None
     if any(c.window != _POINTWISE or c.kernel.shape[2:] != (1, 1) for c in (left, right)):

@@ -1,4 +1,4 @@
-"""Products with a constant matrix."""
+"""Matmuls with a constant matrix."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,16 @@ import numpy as np
 from ...subgraph import Node, Tensor
 from ...subgraph import primitives as p
 from ...subgraph.dataflow import kind
-from ...subgraph.rewriting import constant
+from ...subgraph.patterns import Match, either, op, optional
+from ...subgraph.rewriting import Editor, PassContext, constant, rewrite
 from .attention import unscaled
-from .editor import Editor
 
 _HEADS_FIRST = p.Transpose((0, 2, 1, 3))
+_DENSE = either(
+    op("cast", op("matmul", op("cast", "data"), op("cast", "matrix"), name="wide")),
+    op("matmul", "data", "matrix"),
+)
+_HEADS = op(_HEADS_FIRST, op("reshape", optional("add", _DENSE, "bias"), name="split"))
 # The fast kernels need rows of whole 16-byte vectors. Few columns do not repay a slice.
 _VECTOR, _TILE, _MANY_COLUMNS = 8, 64, 4096
 
@@ -23,7 +28,7 @@ class Dense(NamedTuple):
     matrix: np.ndarray
     is_wide: bool
 
-    def emit(self, editor: Editor) -> Tensor:
+    def emit(self, editor: Editor[PassContext]) -> Tensor:
         leading = self.data.shape[:-1]
         matrix = self.matrix.reshape(*[1] * (len(leading) - 1), *self.matrix.shape)
         operands = [self.data, constant(matrix)]
@@ -33,30 +38,25 @@ class Dense(NamedTuple):
         return editor.cast(result, self.data.dtype) if self.is_wide else result
 
 
-def _dense(editor: Editor, last: Node) -> Dense | None:
-    is_wide = kind(last) == "cast"
-    product = editor.maker(last.inputs[0], "matmul") if is_wide else last
-    if not (product and isinstance(product.op, p.MatMul)) or product.op.transpose_left:
+def _dense(editor: Editor[PassContext], found: Match | None) -> Dense | None:
+    if not found or {found.tensors[name].dtype for name in ("data", "matrix")} != {"float16"}:
         return None
-    operands = list(product.inputs)
-    if is_wide:
-        casts = [editor.maker(each, "cast") for each in operands]
-        operands = [each.inputs[0] for each in casts if each]
-    if [each.dtype for each in operands] != ["float16"] * 2:
-        return None
-    matrix = editor.value(operands[1])
+    (matmul,) = (node.op for node in found.nodes if isinstance(node.op, p.MatMul))
+    matrix = None if matmul.transpose_left else editor.value(found.tensors["matrix"])
     if matrix is None or not matrix.size or set(matrix.shape[:-2]) - {1}:
         return None
     matrix = matrix.reshape(matrix.shape[-2:])
-    return Dense(operands[0], matrix.T if product.op.transpose_right else matrix, is_wide)
+    matrix = matrix.T if matmul.transpose_right else matrix
+    return Dense(found.tensors["data"], matrix, "wide" in found.tensors)
 
 
-def align_columns(editor: Editor, node: Node) -> Tensor | None:
+@rewrite("matmul", dtype="float16")
+def align_columns(editor: Editor[PassContext], node: Node) -> Tensor | None:
     """For a vocabulary, such as GPT-2's of 50,257 words."""
     columns = node.outputs[0].shape[-1] if node.outputs[0].shape else 0
     if isinstance(columns, str) or columns < _MANY_COLUMNS or not columns % _VECTOR:
         return None
-    if not (dense := _dense(editor, node)):
+    if not (dense := _dense(editor, editor.match(_DENSE, node.outputs[0]))):
         return None
     padded = dense._replace(matrix=np.pad(dense.matrix, [(0, 0), (0, -columns % _TILE)]))
     return editor.slice(padded.emit(editor), -1, 0, columns)
@@ -80,8 +80,9 @@ class _Heads(NamedTuple):
         return self.scale == 1 or bool((np.abs(self.dense.matrix) >= smallest / self.scale).any())
 
 
-def merge_heads(editor: Editor, node: Node) -> Tensor | None:
-    """Queries, keys and values come from one product, and one transposition."""
+@rewrite("matmul", dtype="float16")
+def merge_qkv(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """Queries, keys and values come from one matmul, and one transposition."""
     if node not in editor.notes:
         if not (first := _heads(editor, node)):
             return None
@@ -98,7 +99,7 @@ def merge_heads(editor: Editor, node: Node) -> Tensor | None:
     return editor.slice(merged, 1, start, count)
 
 
-def _merged(editor: Editor, group: list[_Heads]) -> Tensor:
+def _merged(editor: Editor[PassContext], group: list[_Heads]) -> Tensor:
     first = group[0]
     matrix = np.concatenate([_times(each.dense.matrix, each.scale) for each in group], 1)
     bias = np.concatenate([_times(each.bias, each.scale) for each in group])
@@ -113,41 +114,37 @@ def _times(array: np.ndarray, scale: float) -> np.ndarray:
     return array if scale == 1 else (array.astype(np.float32) * scale).astype(array.dtype)
 
 
-def _ends_of_heads(editor: Editor, data: Tensor) -> list[Node]:
+def _ends_of_heads(editor: Editor[PassContext], data: Tensor) -> list[Node]:
     ends = []
-    for start in editor.flow.users[data]:
+    for start in editor.users[data]:
         node: Node | None = start
         while node and kind(node) in ("cast", "matmul", "add", "reshape"):
-            node = editor.user(node.outputs[0])
+            node = editor.only_user(node.outputs[0])
         if node and node.op == _HEADS_FIRST:
             ends.append(_scaling(editor, node) or node)
     return [end for end in ends if (heads := _heads(editor, end)) and heads.dense.data is data]
 
 
-def _scaling(editor: Editor, transposition: Node) -> Node | None:
+def _scaling(editor: Editor[PassContext], transposition: Node) -> Node | None:
     """The node that scales its result by a power of two, which a weight can take on."""
-    user = editor.user(transposition.outputs[0])
+    user = editor.only_user(transposition.outputs[0])
     data, scale = unscaled(editor, user.outputs[0]) if user else (None, 1)
     return user if data is transposition.outputs[0] and scale in (1 / 4, 1 / 8, 1 / 16) else None
 
 
-def _heads(editor: Editor, last: Node) -> _Heads | None:
+def _heads(editor: Editor[PassContext], last: Node) -> _Heads | None:
     result, scale = unscaled(editor, last.outputs[0])
-    turning = editor.flow.makers.get(result)
-    if not (
-        turning and turning.op == _HEADS_FIRST and (_scaling(editor, turning) or turning) is last
-    ):
+    if not (found := editor.match(_HEADS, result)) or not (dense := _dense(editor, found)):
         return None
-    if not (splitting := editor.maker(turning.inputs[0], "reshape")):
+    *leading, count, depth = found.tensors["split"].shape
+    if (_scaling(editor, found.nodes[0]) or found.nodes[0]) is not last:
         return None
-    result, (*leading, count, depth) = splitting.inputs[0], splitting.outputs[0].shape
     if isinstance(count, str) or isinstance(depth, str):
         return None
     bias: np.ndarray | None = np.zeros((1, 1, count * depth), np.float16)
-    if adding := editor.maker(result, "add"):
-        result, bias = adding.inputs[0], editor.value(adding.inputs[1])
-    maker = editor.maker(result, "cast", "matmul")
-    if bias is None or not maker or not (dense := _dense(editor, maker)):
+    if "bias" in found.tensors:
+        bias = editor.value(found.tensors["bias"])
+    is_plain = (*dense.data.shape[:-1], dense.matrix.shape[1]) == (*leading, count * depth)
+    if bias is None or not is_plain or bias.shape != (1, 1, count * depth):
         return None
-    is_plain = result.shape == (*leading, count * depth) and bias.shape == (1, 1, count * depth)
-    return _Heads(dense, bias.reshape(-1), count, scale) if is_plain else None
+    return _Heads(dense, bias.reshape(-1), count, scale)

@@ -1,0 +1,19 @@
+"""The compile-time passes, in order."""
+
+from tvm_trt_runtime.subgraph.rewriting import Pass
+
+from .autocast import autocast
+from .context import CompileContext
+from .convolution import fold_batch_norm, fold_bias
+from .gelu import fuse_gelu
+from .layer_norm import fuse_layer_norm
+from .quantize import quantize
+
+PASSES: tuple[Pass[CompileContext], ...] = (
+    fold_bias,
+    fold_batch_norm,
+    fuse_layer_norm,
+    fuse_gelu,
+    quantize,
+    autocast,
+)
