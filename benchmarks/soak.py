@@ -21,7 +21,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import tvm_trt
 from benchmarks.chains import HOST, IS_RELAX, chain_result, chain_weights, export_chain
-from tvm_trt_runtime import bridge, cuda
+from tvm_trt_runtime import bridge
+from tvm_trt_runtime.cuda import driver
 
 WIDTH, MAX_ROWS, SAMPLES = 512, 8, 10
 TOLERANCE = 3e-3
@@ -33,9 +34,9 @@ def memory_in_mb(on_gpu):
     host = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
     if not on_gpu:
         return host / 1e6, 0.0
-    with cuda.device(0):
-        status, free, total = cuda.driver().cuMemGetInfo()
-    cuda.check((status,))
+    with driver.device(0):
+        status, free, total = driver.driver().cuMemGetInfo()
+    driver.check((status,))
     return host / 1e6, (total - free) / 1e6
 
 

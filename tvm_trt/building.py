@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tvm_trt_runtime import progress
+from tvm_trt_runtime.system import progress
 from tvm_trt_runtime.errors import BuildError, TvmTrtError
-from tvm_trt_runtime.interrupts import interruptible
-from tvm_trt_runtime.outputs import Inputs, output_file, refuse_overwriting
-from tvm_trt_runtime.seal import seal
+from tvm_trt_runtime.system.interrupts import interruptible
+from tvm_trt_runtime.system.outputs import Inputs, output_file, refuse_overwriting
+from tvm_trt_runtime.format.checksum import seal
 
 from . import toolchain
 from .frontends import frontend, partition_report

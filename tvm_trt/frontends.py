@@ -8,7 +8,7 @@ from typing import Any
 
 from tvm_trt_runtime import bridge
 from tvm_trt_runtime.errors import ModelError
-from tvm_trt_runtime.subgraph import Bundle
+from tvm_trt_runtime.format.bundle import Bundle
 
 from .report import Report
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from tvm_trt_runtime.errors import ModelError
-from tvm_trt_runtime.interrupts import interruptible
+from tvm_trt_runtime.system.interrupts import interruptible
 
 from .frontends import frontend, stored_report
 from .input_names import with_distinct_inputs
 from .options import Options, checked_options
-from .passes.statistics import ObservedOptions
+from .passes.precision.statistics import ObservedOptions
 
 
 def partition_for_tensorrt(

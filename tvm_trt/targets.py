@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tvm_trt_runtime import cuda
+from tvm_trt_runtime.cuda import driver
 from tvm_trt_runtime.errors import OptionsError, UnavailableError
 
 # The oldest architecture that TensorRT 10 runs on. Newer GPUs compile its PTX when they load it.
@@ -31,6 +31,6 @@ def device_of(target: Any) -> str:
 
 def _architecture() -> str:
     try:
-        return cuda.device(cuda.current_device_index()).architecture
+        return driver.device(driver.current_device_index()).architecture
     except UnavailableError:
         return _PORTABLE_ARCHITECTURE

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tvm_trt_runtime import Model, call_context, cuda
+from tvm_trt_runtime import Model, call_context
+from tvm_trt_runtime.cuda import driver
 from tvm_trt_runtime.buffers import Buffer
-from tvm_trt_runtime.graphs.shelf import CALLS_TO_SETTLE
+from tvm_trt_runtime.cuda.graphs.graph_cache import CALLS_TO_SETTLE
 from tvm_trt_runtime.model import run_substituted
 
 _PERCENTILES = (50, 90, 95, 99, 100)
@@ -30,7 +31,7 @@ def time_model(
     model: Model, inputs: Mapping[str, Any], partitions: int, seconds: float, gpu: int | None
 ) -> Timing:
     """`model` has not run yet. Each of the three measurements takes about `seconds`."""
-    wait: Callable[[], None] = (lambda: None) if gpu is None else cuda.device(gpu).wait
+    wait: Callable[[], None] = (lambda: None) if gpu is None else driver.device(gpu).wait
     timers = [_PartitionTimer(index, seconds / partitions, wait) for index in range(partitions)]
     run_substituted(model, inputs, timers)
     model.warmup(inputs)

@@ -9,9 +9,9 @@ import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tvm_trt_runtime import records
+from tvm_trt_runtime.format import records
 from tvm_trt_runtime.errors import TvmTrtError
-from tvm_trt_runtime.subgraph.primitives import Primitive
+from tvm_trt_runtime.ir.primitives import Primitive
 
 from .frontends import frontend
 from .lowering import Call, GraphBuilder, Unsupported, Value

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import tvm_trt
-from tvm_trt_runtime.graphs.shelf import CALLS_TO_SETTLE
+from tvm_trt_runtime.cuda.graphs.graph_cache import CALLS_TO_SETTLE
 
 from .catalog import Files
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import onnx
 
-from tvm_trt_runtime.files import replacing
+from tvm_trt_runtime.system.files import replacing
 from tvm_trt_runtime.tensorrt import api
 from tvm_trt_runtime.tensorrt.api import trt
 

@@ -4,7 +4,7 @@ Importing this package lets plain TVM calls run such libraries too.
 """
 
 from . import bridge
-from .embedding import build_engines
+from .tensorrt.build.embedding import build_engines
 from .errors import TvmTrtError
 from .model import Model, load
 from .version import __version__

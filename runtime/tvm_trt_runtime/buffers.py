@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from . import dtypes
+from .ir import dtypes
 from .errors import InputError
-from .subgraph import Bounds, Dim
+from .ir import Bounds, Dim
 
 # TensorRT documents this for every input and output. It is stricter than TVM's.
 ENGINE_ALIGNMENT = 256

@@ -9,9 +9,9 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from .bridge.session import Session
+    from .execution.session import Session
     from .buffers import Executor
-    from .graphs.recording import Recording
+    from .execution.recorder import Recording
 
 
 class CallContext(NamedTuple):

@@ -4,8 +4,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from . import bridge, cuda
-from .bridge.session import Session
+from . import bridge
+from .cuda import driver
+from .execution.session import Session
 from .buffers import Executor
 from .errors import (
     ExecutionError,
@@ -15,13 +16,13 @@ from .errors import (
     UnavailableError,
     last_line,
 )
-from .graphs.shelf import CALLS_TO_SETTLE
-from .inputs import checked_inputs
-from .library import Library
-from .runner import Runner
-from .samples import seeded_sample
-from .subgraph import TensorSpec
-from .turns import Turns
+from .cuda.graphs.graph_cache import CALLS_TO_SETTLE
+from .execution.inputs import checked_inputs
+from .format.library import Library
+from .execution.runner import Runner
+from .execution.samples import seeded_sample
+from .format.bundle import TensorSpec
+from .execution.group_lock import Turns
 from .weights import Weights, checked
 
 
@@ -179,7 +180,7 @@ def run_substituted(
 
 def _require_gpu(library: Library) -> None:
     try:
-        cuda.driver()
+        driver.driver()
     except UnavailableError:
         raise UnavailableError(
             f"{library.path} was compiled for the target cuda, and this machine has no usable GPU. "

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from . import pages
-from .bridge.dlpack import host_array, is_torch_tensor
+from .format import pages
+from .cuda.dlpack import host_array, is_torch_tensor
 from .errors import InputError, UnavailableError
-from .lfs import is_lfs_pointer, lfs_pointer_message
-from .subgraph import Bundle, Manifest, Subgraph, Weight
-from .subgraph.bundle import WeightSpec
-from .transforms import replay
+from .system.lfs import is_lfs_pointer, lfs_pointer_message
+from .format.bundle import Bundle, Manifest
+from .ir import Subgraph, Weight
+from .format.bundle import WeightSpec
+from .format.weight_transforms import replay
 
 _log = logging.getLogger("tvm_trt")
 

@@ -5,7 +5,7 @@ from safetensors.numpy import save_file
 from tests.support.checks import TOLERANCE, assert_close
 from tests.support.data import random
 from tvm_trt.cli import main
-from tvm_trt_runtime.library import Library
+from tvm_trt_runtime.format.library import Library
 
 MODEL = """
 <ir_version: 8, opset_import: ["": 17]>

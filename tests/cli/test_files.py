@@ -17,7 +17,7 @@ from tests.support.mutations import altered_bytes
 from tvm_trt.arrays import read_npz
 from tvm_trt.cli import main
 from tvm_trt_runtime.errors import InputError
-from tvm_trt_runtime.library import Library
+from tvm_trt_runtime.format.library import Library
 
 X, W = np.arange(8, dtype="float32").reshape(2, 4), np.float32([1, 2, 3, 4])
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 4096\n"

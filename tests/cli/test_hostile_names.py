@@ -18,9 +18,9 @@ from tvm_trt.compiler import import_and_partition
 from tvm_trt.frontends import frontend
 from tvm_trt.targets import resolve_target
 from tvm_trt_runtime.errors import InputError
-from tvm_trt_runtime.library import Library
+from tvm_trt_runtime.format.library import Library
 from tvm_trt_runtime.tensorrt import profiles
-from tvm_trt_runtime.tensorrt.plans import obtain_plan
+from tvm_trt_runtime.tensorrt.build.plans import obtain_plan
 
 TAIL = '/../../up"); */ %s \x1b[2J\u202e\n#error injected'
 # TVM computes the float64 part, so its kernels see the input, the weight and both sizes.

@@ -12,8 +12,8 @@ from tests.support.ir import IN_FLOAT64, cast, const, op, root_in_tvm
 from tvm_trt.frontends import stored_bundle
 from tvm_trt.lowering.rules import Rule
 from tvm_trt_runtime.errors import ModelError
-from tvm_trt_runtime.subgraph import Bounds
-from tvm_trt_runtime.subgraph import primitives as p
+from tvm_trt_runtime.ir import Bounds
+from tvm_trt_runtime.ir import primitives as p
 
 X = random(2, 4)
 WEIGHT = random(4, 4)

@@ -7,9 +7,9 @@ import numpy as np
 
 import tvm_trt
 from tests.support.machine import target_for
-from tvm_trt_runtime.library import Library
+from tvm_trt_runtime.format.library import Library
 from tvm_trt_runtime.tensorrt import profiles
-from tvm_trt_runtime.tensorrt.plans import obtain_plan
+from tvm_trt_runtime.tensorrt.build.plans import obtain_plan
 
 # The largest difference over the largest value. TensorRT multiplies float32 as TF32.
 TOLERANCE = {"reference": 1e-4, "tensorrt": 3e-3, "float16": 1e-2, "bfloat16": 5e-2}

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from tvm_trt_runtime.dtypes import to_numpy
+from tvm_trt_runtime.ir.dtypes import to_numpy
 
 
 def random(*shape, dtype="float32", low=None, high=None, seed=0):

@@ -4,7 +4,8 @@ import platform
 
 import tvm
 
-from tvm_trt_runtime import TvmTrtError, bridge, cuda
+from tvm_trt_runtime import TvmTrtError, bridge
+from tvm_trt_runtime.cuda import driver
 
 FRONTEND = bridge.installed_frontend()
 # In the Relay wheel that the tests use, a bare "llvm" means RISC-V.
@@ -12,7 +13,7 @@ LLVM = "llvm" if FRONTEND == "relax" else f"llvm -mtriple={platform.machine()}-l
 TVM_HAS_CUDA = FRONTEND == "relax" or tvm.runtime.enabled("cuda")
 
 try:
-    HAS_GPU = bool(cuda.device(0))
+    HAS_GPU = bool(driver.device(0))
 except TvmTrtError:
     HAS_GPU = False
 

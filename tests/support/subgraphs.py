@@ -4,8 +4,9 @@ import numpy as np
 
 from tests.support.data import random
 from tvm_trt_runtime.buffers import Buffer
-from tvm_trt_runtime.subgraph import Bundle, Manifest, Node, Subgraph, Tensor, Weight
-from tvm_trt_runtime.subgraph import primitives as p
+from tvm_trt_runtime.format.bundle import Bundle, Manifest
+from tvm_trt_runtime.ir import Node, Subgraph, Tensor, Weight
+from tvm_trt_runtime.ir import primitives as p
 
 
 def dense(weight=None, bounds=None):

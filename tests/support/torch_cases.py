@@ -5,7 +5,7 @@ from torch.utils import _pytree as pytree
 
 from tests.support.checks import check_model
 from tests.support.data import random
-from tvm_trt_runtime.dtypes import to_numpy
+from tvm_trt_runtime.ir.dtypes import to_numpy
 
 
 def tensor(*shape, **keywords):

@@ -5,10 +5,11 @@ import dataclasses
 import json
 import os
 
-from tvm_trt_runtime import Model, bridge, cuda
+from tvm_trt_runtime import Model, bridge
+from tvm_trt_runtime.cuda import driver
 from tvm_trt_runtime.errors import OptionsError
-from tvm_trt_runtime.library import Library
-from tvm_trt_runtime.samples import seeded_sample
+from tvm_trt_runtime.format.library import Library
+from tvm_trt_runtime.execution.samples import seeded_sample
 
 from ..arrays import read_inputs
 from ..timing import Timing, time_model
@@ -34,14 +35,14 @@ def execute(arguments: argparse.Namespace) -> int:
         arrays = read_inputs(given, manifest) if given else seeded_sample(manifest)
         model = Model(library, arguments.executor, arguments.weights, cuda_graphs=graphs)
     on_cpu = (arguments.executor or os.environ.get("TVM_TRT_EXECUTOR")) == "reference"
-    gpu = None if on_cpu else cuda.current_device_index()
+    gpu = None if on_cpu else driver.current_device_index()
     on_host = arguments.host or on_cpu or manifest.device == "cpu"
     place = bridge.connect().from_numpy
     inputs = arrays if on_host else {name: place(array, gpu) for name, array in arrays.items()}
     timing = time_model(model, inputs, partitions, arguments.seconds, gpu)
     described = describe_arrays(arrays)
     setting = {
-        "device": "CPU (reference executor)" if gpu is None else cuda.device(gpu).description,
+        "device": "CPU (reference executor)" if gpu is None else driver.device(gpu).description,
         "inputs": described,
         "inputs_on": "host" if on_host else "GPU",
         "why_no_cuda_graph": model.why_no_cuda_graph(),

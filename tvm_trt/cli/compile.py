@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from tvm_trt_runtime.outputs import refuse_overwriting
+from tvm_trt_runtime.system.outputs import refuse_overwriting
 
 from ..compiler import compile
 from ..report.text import printable

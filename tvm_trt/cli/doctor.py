@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tvm_trt_runtime import TvmTrtError, __version__, bridge, cuda
+from tvm_trt_runtime import TvmTrtError, __version__, bridge
+from tvm_trt_runtime.cuda import driver
 from tvm_trt_runtime.buffers import Buffer
 from tvm_trt_runtime.errors import ExecutionError
-from tvm_trt_runtime.subgraph import Node, Subgraph, Tensor
-from tvm_trt_runtime.subgraph.primitives import Binary
+from tvm_trt_runtime.ir import Node, Subgraph, Tensor
+from tvm_trt_runtime.ir.primitives import Binary
 
 from ..frontends import frontend
 from ..toolchain import linker
@@ -62,7 +63,7 @@ def _tensorrt() -> str:
 
 
 def _gpu() -> str:
-    return cuda.device(0).description
+    return driver.device(0).description
 
 
 def _engine() -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tvm_trt_runtime.bridge.session import EXECUTORS
+from tvm_trt_runtime.execution.session import EXECUTORS
 
 from ..options import CALIBRATIONS, PRECISIONS, QUANTIZATIONS, Options
 from ..sources import Sources

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from tvm_trt_runtime import Model
-from tvm_trt_runtime.library import Library
-from tvm_trt_runtime.outputs import refuse_overwriting
+from tvm_trt_runtime.format.library import Library
+from tvm_trt_runtime.system.outputs import refuse_overwriting
 
 from ..arrays import read_inputs
 from .flags import add_library_arguments

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tvm_trt_runtime.bridge.session import EXECUTORS
+from tvm_trt_runtime.execution.session import EXECUTORS
 
 from ..report.text import printable
 from ..verification import verify

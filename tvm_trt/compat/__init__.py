@@ -9,9 +9,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from tvm_trt_runtime import bridge, tvm_variables
+from tvm_trt_runtime import bridge
+from tvm_trt_runtime.execution import conversion
 from tvm_trt_runtime.errors import UnavailableError
-from tvm_trt_runtime.notices import warn_once
+from tvm_trt_runtime.system.notices import warn_once
 
 from .. import frontends, offloading
 from ..options import Options
@@ -35,7 +36,7 @@ __all__ = [
 ]
 
 _hooks = importlib.import_module(f".{bridge.installed_frontend()}_hooks", __name__)
-tvm_variables.converter = conversion.executor_for
+conversion.converter = conversion.executor_for
 
 
 def partition_for_tensorrt(

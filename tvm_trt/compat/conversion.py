@@ -4,18 +4,18 @@ import threading
 from collections.abc import Sequence
 
 from tvm_trt_runtime.buffers import Buffer, Executor
-from tvm_trt_runtime.notices import warn_once
-from tvm_trt_runtime.subgraph import Node, Subgraph, Tensor
-from tvm_trt_runtime.subgraph.dataflow import Dataflow
-from tvm_trt_runtime.tvm_variables import Conversion, MakeExecutor
+from tvm_trt_runtime.system.notices import warn_once
+from tvm_trt_runtime.ir import Node, Subgraph, Tensor
+from tvm_trt_runtime.ir.dataflow import Dataflow
+from tvm_trt_runtime.execution.conversion import Conversion, MakeExecutor
 
 from ..lowering.sizes import Symbol
 from ..lowering.values import Producer, Value
 from ..options import Options
 from ..partitioning import Region
-from ..partitioning.precision import apply_passes
-from ..passes.quantize import dense_weight
-from ..passes.statistics import ObservedOptions, Statistics
+from ..partitioning.passes import apply_passes
+from ..passes.quantization.quantize import dense_weight
+from ..passes.precision.statistics import ObservedOptions, Statistics
 from ..report.summary import Partition, summarize
 
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tvm_trt_runtime.errors import OptionsError
-from tvm_trt_runtime.notices import warn_once
-from tvm_trt_runtime.tvm_variables import SWITCH_VALUES, USE_UINT8
+from tvm_trt_runtime.system.notices import warn_once
+from tvm_trt_runtime.execution.conversion import SWITCH_VALUES, USE_UINT8
 
 from ..options import Options, checked_options
 

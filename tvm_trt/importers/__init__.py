@@ -8,7 +8,8 @@ from typing import Any
 
 import onnx
 
-from tvm_trt_runtime import bridge, records
+from tvm_trt_runtime import bridge
+from tvm_trt_runtime.format import records
 from tvm_trt_runtime.errors import ModelError, UnavailableError
 
 from ..options import Options

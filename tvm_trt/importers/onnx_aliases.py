@@ -2,7 +2,7 @@
 
 import onnx
 
-from tvm_trt_runtime.subgraph.bundle import WeightNames
+from tvm_trt_runtime.format.bundle import WeightNames
 
 
 def weight_aliases(graph: onnx.GraphProto) -> WeightNames:

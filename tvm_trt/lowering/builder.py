@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tvm_trt_runtime import dtypes
-from tvm_trt_runtime.subgraph import primitives as p
+from tvm_trt_runtime.ir import dtypes
+from tvm_trt_runtime.ir import primitives as p
 
 from . import widening
 from .broadcast import broadcast_shapes, with_rank

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tvm_trt_runtime.subgraph import Bounds, Node, Subgraph, Tensor, Weight
-from tvm_trt_runtime.subgraph import primitives as p
+from tvm_trt_runtime.ir import Bounds, Node, Subgraph, Tensor, Weight
+from tvm_trt_runtime.ir import primitives as p
 
 from .sizes import Dim, Operation, Shape, Size, Symbol, translate
 from .values import Producer, SizeVector, Value

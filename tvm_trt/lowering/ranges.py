@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from tvm_trt_runtime.dtypes import to_numpy
+from tvm_trt_runtime.ir.dtypes import to_numpy
 
 
 def finite_range(dtype: str) -> tuple[float, float]:

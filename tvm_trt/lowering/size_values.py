@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tvm_trt_runtime.subgraph import primitives as p
+from tvm_trt_runtime.ir import primitives as p
 
 from . import ratios, sizes
 from .constants import known_array

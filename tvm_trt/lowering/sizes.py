@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, TypeVar
 
-from tvm_trt_runtime.subgraph import Bounds
+from tvm_trt_runtime.ir import Bounds
 
 T = TypeVar("T")
 

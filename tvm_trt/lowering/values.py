@@ -6,8 +6,8 @@ import itertools
 from dataclasses import dataclass, field
 
 from tvm_trt_runtime.errors import TvmTrtError
-from tvm_trt_runtime.subgraph import Weight
-from tvm_trt_runtime.subgraph.primitives import Primitive
+from tvm_trt_runtime.ir import Weight
+from tvm_trt_runtime.ir.primitives import Primitive
 
 from .reasons import Code, Reason
 from .sizes import Shape

@@ -6,8 +6,8 @@ import numpy as np
 
 from tvm_trt_runtime.buffers import Buffer
 from tvm_trt_runtime.reference.executor import ReferenceExecutor, run_on_arrays
-from tvm_trt_runtime.subgraph import Node, Subgraph, Tensor
-from tvm_trt_runtime.subgraph.dataflow import is_product
+from tvm_trt_runtime.ir import Node, Subgraph, Tensor
+from tvm_trt_runtime.ir.dataflow import is_product
 
 Values = Mapping[Tensor, np.ndarray]
 

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from tvm_trt_runtime import dtypes
-from tvm_trt_runtime.subgraph import TensorSpec
-from tvm_trt_runtime.subgraph.primitives import MAX_RANK
+from tvm_trt_runtime.ir import dtypes
+from tvm_trt_runtime.format.bundle import TensorSpec
+from tvm_trt_runtime.ir.primitives import MAX_RANK
 
 from ..lowering.reasons import Code
 from ..lowering.sizes import symbols_of

@@ -6,10 +6,13 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal, TypeVar
 
-from tvm_trt_runtime import __version__, progress, records
+from tvm_trt_runtime import __version__
+from tvm_trt_runtime.system import progress
+from tvm_trt_runtime.format import records
 from tvm_trt_runtime.errors import OptionsError
-from tvm_trt_runtime.subgraph import Bounds, Bundle, Manifest, TensorSpec, Weight
-from tvm_trt_runtime.subgraph.bundle import WeightNames
+from tvm_trt_runtime.ir import Bounds, Weight
+from tvm_trt_runtime.format.bundle import Bundle, Manifest, TensorSpec
+from tvm_trt_runtime.format.bundle import WeightNames
 
 from ..lowering import Call, RuleSet, Value
 from ..lowering.extract import Carrier
@@ -19,7 +22,7 @@ from ..report import summarize
 from ..report.precision import Precision
 from .advice import remedies
 from .forecast import Forecast
-from .precision import apply_passes
+from .passes import apply_passes
 from .regions import Region, schedule
 from .selection import Selection
 from .steps import Step, lower

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from tvm_trt_runtime.subgraph import Subgraph
-from tvm_trt_runtime.tensorrt.builder import Refused, build_plan
+from tvm_trt_runtime.ir import Subgraph
+from tvm_trt_runtime.tensorrt.build.network import Refused, build_plan
 from tvm_trt_runtime.tensorrt.profiles import candidates_ahead_of_time
 
 from ..lowering import Value

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from tvm_trt_runtime.subgraph import Node, Subgraph
+from tvm_trt_runtime.ir import Node, Subgraph
 
 from ..lowering import Value
 from ..lowering.extract import Carrier, extract

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from tvm_trt_runtime.errors import OptionsError
 
 from ..lowering.reasons import Code, Reason
-from ..passes.precision_rules import OP_PREFIX, matches
+from ..passes.precision.rules import OP_PREFIX, matches
 from .steps import Step
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tvm_trt_runtime.subgraph import Manifest, Node
+from tvm_trt_runtime.format.bundle import Manifest
+from tvm_trt_runtime.ir import Node
 
 from ..lowering.values import Producer, Value
 from ..report.graph import Graph, GraphNode, Kind

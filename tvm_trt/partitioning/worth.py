@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from tvm_trt_runtime.subgraph import primitives as p
+from tvm_trt_runtime.ir import primitives as p
 
 from ..lowering import Value
 from ..lowering.reasons import Code, Reason

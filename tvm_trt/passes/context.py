@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from tvm_trt_runtime.subgraph import Node, Tensor
-from tvm_trt_runtime.subgraph.primitives import Primitive
-from tvm_trt_runtime.subgraph.rewriting import Editor, PassContext
+from tvm_trt_runtime.ir import Node, Tensor
+from tvm_trt_runtime.ir.primitives import Primitive
+from tvm_trt_runtime.ir.rewriter import Editor, PassContext
 
 from ..lowering.constants import forbid_refit
 from ..options import Options

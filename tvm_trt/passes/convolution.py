@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tvm_trt_runtime.subgraph import Node, Tensor
-from tvm_trt_runtime.subgraph import primitives as p
-from tvm_trt_runtime.subgraph.patterns import Match, behind, either, op, weight
-from tvm_trt_runtime.subgraph.rewriting import Editor, constant, rewrite
+from tvm_trt_runtime.ir import Node, Tensor
+from tvm_trt_runtime.ir import primitives as p
+from tvm_trt_runtime.ir.patterns import Match, behind, either, op, weight
+from tvm_trt_runtime.ir.rewriter import Editor, constant, rewrite
 
 from ..lowering.constants import MERGED, forbid_refit
 from .context import CompileContext

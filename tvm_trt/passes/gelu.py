@@ -2,10 +2,10 @@
 
 import math
 
-from tvm_trt_runtime.subgraph import Node, Tensor
-from tvm_trt_runtime.subgraph import primitives as p
-from tvm_trt_runtime.subgraph.dataflow import Dataflow, kind, scalar_of
-from tvm_trt_runtime.subgraph.rewriting import Editor, rewrite
+from tvm_trt_runtime.ir import Node, Tensor
+from tvm_trt_runtime.ir import primitives as p
+from tvm_trt_runtime.ir.dataflow import Dataflow, kind, scalar_of
+from tvm_trt_runtime.ir.rewriter import Editor, rewrite
 
 from .context import CompileContext, fused
 

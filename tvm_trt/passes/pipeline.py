@@ -1,13 +1,13 @@
 """The compile-time passes, in order."""
 
-from tvm_trt_runtime.subgraph.rewriting import Pass
+from tvm_trt_runtime.ir.rewriter import Pass
 
-from .autocast import autocast
+from .precision.autocast import autocast
 from .context import CompileContext
 from .convolution import fold_batch_norm, fold_bias
 from .gelu import fuse_gelu
 from .layer_norm import fuse_layer_norm
-from .quantize import quantize
+from .quantization.quantize import quantize
 
 PASSES: tuple[Pass[CompileContext], ...] = (
     fold_bias,

@@ -9,10 +9,10 @@ import tvm
 import tvm_ffi
 from tvm import relax
 
-from tvm_trt_runtime.subgraph import Bundle
+from tvm_trt_runtime.format.bundle import Bundle
 
 from ..stubs import CODEGEN, CONTAINER, REPORT, stub_symbol
-from .gpu_pipeline import cuda_pipeline
+from .cuda.pipeline import cuda_pipeline
 from .stubs import compile_stubs
 
 _NUMBER = "tvm_trt.partition"

@@ -7,7 +7,7 @@ from typing import Any
 import tvm
 from tvm import relax
 
-from tvm_trt_runtime.subgraph import Bounds
+from tvm_trt_runtime.ir import Bounds
 
 from ..options import Options
 from ..partitioning import Partitioner, Region, collector_paused, partition, tensors_in

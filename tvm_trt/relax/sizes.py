@@ -8,7 +8,7 @@ import tvm
 from tvm import relax
 from tvm.ir import prim
 
-from tvm_trt_runtime.subgraph import Bounds
+from tvm_trt_runtime.ir import Bounds
 
 from ..lowering import sizes
 from ..lowering.sizes import Dim, Operation, Symbol

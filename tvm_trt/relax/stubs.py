@@ -16,7 +16,7 @@ import tvm_ffi.libinfo
 
 from tvm_trt_runtime.bridge import RUN_FUNCTION
 from tvm_trt_runtime.errors import BuildError, UnavailableError
-from tvm_trt_runtime.subgraph.container import ALIGNMENT
+from tvm_trt_runtime.format.container import ALIGNMENT
 
 # The container lies in the large-data section, behind a pointer. Otherwise a link past 2 GB
 # overflows x86-64's relative addresses.

@@ -5,7 +5,7 @@ from typing import Any
 import tvm
 from tvm import relay
 
-from tvm_trt_runtime.subgraph import Bounds
+from tvm_trt_runtime.ir import Bounds
 
 from ..lowering import Value
 from ..lowering.sizes import Size, bounds_of_points

@@ -8,7 +8,7 @@ import numpy as np
 import tvm
 from tvm import relay
 
-from tvm_trt_runtime.subgraph import Bundle
+from tvm_trt_runtime.format.bundle import Bundle
 
 from ..partitioning import Region
 from ..stubs import CODEGEN, CONTAINER, REPORT

@@ -7,7 +7,7 @@ import zlib
 from dataclasses import dataclass
 from typing import Literal
 
-from tvm_trt_runtime import records
+from tvm_trt_runtime.format import records
 from tvm_trt_runtime.errors import FormatError
 from tvm_trt_runtime.limits import MAX_JSON_BYTES
 

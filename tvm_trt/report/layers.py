@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tvm_trt_runtime.subgraph import Bundle, Tensor
+from tvm_trt_runtime.format.bundle import Bundle
+from tvm_trt_runtime.ir import Tensor
 
 from .graph import Graph, GraphNode
 from .summary import Report

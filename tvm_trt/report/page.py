@@ -8,7 +8,7 @@ from string import Template
 from typing import Any
 
 from tvm_trt_runtime.errors import FormatError
-from tvm_trt_runtime.subgraph import Bundle
+from tvm_trt_runtime.format.bundle import Bundle
 
 from . import text
 from .graph import Graph

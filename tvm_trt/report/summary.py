@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
-from tvm_trt_runtime import records
+from tvm_trt_runtime.format import records
 from tvm_trt_runtime.errors import FormatError
-from tvm_trt_runtime.subgraph import Subgraph, Tensor, TensorSpec
+from tvm_trt_runtime.ir import Subgraph, Tensor
+from tvm_trt_runtime.format.bundle import TensorSpec
 
 from .precision import Precision
 from .text import render

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tvm_trt_runtime.dtypes import name_of
-from tvm_trt_runtime.subgraph import Bounds, Node, TensorSpec, Weight
+from tvm_trt_runtime.ir.dtypes import name_of
+from tvm_trt_runtime.ir import Bounds, Node, Weight
+from tvm_trt_runtime.format.bundle import TensorSpec
 from tvm_trt_runtime.text import printable as printable
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ import onnx
 import onnxruntime
 
 from tvm_trt_runtime import bridge
-from tvm_trt_runtime.dtypes import to_numpy
+from tvm_trt_runtime.ir.dtypes import to_numpy
 from tvm_trt_runtime.errors import ModelError
-from tvm_trt_runtime.subgraph import Manifest
+from tvm_trt_runtime.format.bundle import Manifest
 
 from ..frontends import frontend
 from ..observing.probe import host_target

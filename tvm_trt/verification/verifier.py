@@ -8,8 +8,9 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tvm_trt_runtime import cuda, progress
-from tvm_trt_runtime.bridge.session import executor_class
+from tvm_trt_runtime.cuda import driver
+from tvm_trt_runtime.system import progress
+from tvm_trt_runtime.execution.session import executor_class
 from tvm_trt_runtime.buffers import Executor
 from tvm_trt_runtime.errors import (
     ExecutionError,
@@ -18,8 +19,9 @@ from tvm_trt_runtime.errors import (
     OptionsError,
     UnavailableError,
 )
-from tvm_trt_runtime.samples import seeded_sample
-from tvm_trt_runtime.subgraph import Bundle, Subgraph
+from tvm_trt_runtime.execution.samples import seeded_sample
+from tvm_trt_runtime.format.bundle import Bundle
+from tvm_trt_runtime.ir import Subgraph
 
 from ..building import build
 from ..compiler import import_module
@@ -28,7 +30,7 @@ from ..observing.probe import Probe, host_target, loaded
 from ..observing.samples import Arrays, read_samples
 from ..offloading import observed, with_io_types
 from ..options import Options, Samples, checked_options, repeatable
-from ..passes.limits import Limits
+from ..passes.precision.limits import Limits
 from ..targets import device_of, resolve_target
 from .difference import relative_error
 from .locating import Call, Recorder, locate_by_bisection, locate_by_tracing
@@ -205,7 +207,7 @@ class Verifier:
 
 def _best_executor() -> str:
     try:
-        cuda.device(cuda.current_device_index())
+        driver.device(driver.current_device_index())
     except UnavailableError:
         return "reference"
     return "tensorrt"

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import tvm_ffi
 
-from .. import dtypes
-from .dlpack import CUDA
+from ..ir import dtypes
+from ..cuda.dlpack import CUDA
 
 VIEW_FUNCTION = "runtime.TVMTensorCreateView"
 NAIVE_ALLOCATOR, _POOLED_ALLOCATOR = 1, 2

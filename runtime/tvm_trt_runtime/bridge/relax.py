@@ -16,16 +16,16 @@ import tvm_ffi
 
 from .. import call_context, errors
 from ..buffers import Buffer
-from ..graphs.recording import Traced
-from ..subgraph import Manifest
+from ..execution.recorder import Traced
+from ..format.bundle import Manifest
 from . import EMPTY_POOL_FUNCTION, MOVE_FUNCTION, RUN_FUNCTION
 from .capturing import modules_in, obstacle
-from .dlpack import gpu_index
+from ..cuda.dlpack import gpu_index
 from .native import NAIVE_ALLOCATOR, copy_to, device, empty, load_runtime, virtual_machine
 from .native import from_numpy as from_numpy
 from .native import to_numpy as to_numpy
 from .native import view as view
-from .session import run_partition
+from ..execution.session import run_partition
 
 # Whether a call that gets device tensors does all of its work on TVM's current stream.
 STAYS_ON_STREAM = True

@@ -17,14 +17,14 @@ from tvm._ffi.runtime_ctypes import TVMArrayHandle
 from tvm.contrib.graph_executor import GraphModule
 from tvm.runtime.vm import VirtualMachine
 
-from .. import dtypes
+from ..ir import dtypes
 from ..buffers import Buffer
 from ..errors import InputError
-from ..graphs.recording import Traced
-from ..subgraph import Manifest
+from ..execution.recorder import Traced
+from ..format.bundle import Manifest
 from . import EMPTY_POOL_FUNCTION, RUN_FUNCTION
-from .dlpack import CUDA
-from .session import run_partition
+from ..cuda.dlpack import CUDA
+from ..execution.session import run_partition
 
 # Relay's executors copy inputs, outputs and sizes on the default stream, whichever is current.
 STAYS_ON_STREAM = False

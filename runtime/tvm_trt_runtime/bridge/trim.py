@@ -8,8 +8,9 @@ from typing import Any
 
 import tvm_ffi
 
-from .. import call_context, cuda
-from .dlpack import gpu_index
+from .. import call_context
+from ..cuda import driver
+from ..cuda.dlpack import gpu_index
 from .native import view
 
 TRIM_FUNCTION = "tvm_trt.trim.v1"
@@ -20,8 +21,8 @@ def _read_count(count: Any, stream: int) -> int:
     value, gpu = ctypes.c_int64(), gpu_index(count)
     if gpu is None:
         return ctypes.c_int64.from_address(count.data_ptr()).value
-    with cuda.finishing(gpu, stream):
-        cuda.copy(ctypes.addressof(value), count.data_ptr(), ctypes.sizeof(value), stream)
+    with driver.finishing(gpu, stream):
+        driver.copy(ctypes.addressof(value), count.data_ptr(), ctypes.sizeof(value), stream)
     return value.value
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import ray
 
 from ..errors import FormatError, InputError
-from ..library import Library
+from ..format.library import Library
 from ..model import Model, load
 
 

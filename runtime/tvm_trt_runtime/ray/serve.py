@@ -11,7 +11,8 @@ from ray import serve
 from starlette.requests import Request
 from starlette.responses import Response
 
-from .. import dtypes, records
+from ..ir import dtypes
+from ..format import records
 from ..errors import FormatError, InputError, TvmTrtError
 from .batching import Row, run_rows
 from .predictor import load_on_worker

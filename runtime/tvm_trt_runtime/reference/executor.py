@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .. import cuda, dtypes
+from ..cuda import driver
+from ..ir import dtypes
 from ..buffers import Buffer, match_shape
 from ..errors import BuildError, ExecutionError, UnavailableError
-from ..forks import leave_to_this_process
-from ..subgraph import Subgraph
+from ..system.forks import leave_to_this_process
+from ..ir import Subgraph
 
 try:
     import onnxruntime
@@ -101,8 +102,8 @@ def read_buffer(buffer: Buffer, dtype: str, stream: int) -> np.ndarray:
     if buffer.gpu is None:
         return buffer.host_view(dtype)
     array = np.empty(buffer.shape, dtypes.to_numpy(dtype))
-    with cuda.finishing(buffer.gpu, stream):
-        cuda.copy(array.ctypes.data, buffer.pointer, array.nbytes, stream)
+    with driver.finishing(buffer.gpu, stream):
+        driver.copy(array.ctypes.data, buffer.pointer, array.nbytes, stream)
     return array
 
 
@@ -110,5 +111,5 @@ def _write(buffer: Buffer, array: np.ndarray, stream: int) -> None:
     if buffer.gpu is None:
         buffer.host_view(array.dtype.name)[...] = array
         return
-    with cuda.finishing(buffer.gpu, stream):
-        cuda.copy(buffer.pointer, array.ctypes.data, array.nbytes, stream)
+    with driver.finishing(buffer.gpu, stream):
+        driver.copy(buffer.pointer, array.ctypes.data, array.nbytes, stream)

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..subgraph import Tensor
-from ..subgraph import primitives as p
+from ..ir import Tensor
+from ..ir import primitives as p
 from .writer import OnnxWriter
 
 

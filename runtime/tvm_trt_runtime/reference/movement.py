@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..subgraph import Tensor
-from ..subgraph import primitives as p
+from ..ir import Tensor
+from ..ir import primitives as p
 from .writer import OnnxWriter, converter
 
 

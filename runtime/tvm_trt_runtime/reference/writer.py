@@ -7,10 +7,10 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from ..subgraph import Subgraph, Tensor
-from ..subgraph import primitives as p
-from ..subgraph.attention import Attention
-from ..subgraph.dataflow import Dataflow
+from ..ir import Subgraph, Tensor
+from ..ir import primitives as p
+from ..ir.attention import Attention
+from ..ir.dataflow import Dataflow
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -1,7 +1,7 @@
-"""The stored form of a partition. `docs/format.md` specifies it."""
+"""The names of `ir` and `format` that the rules of users may import."""
 
-from .bundle import Bundle, Manifest, TensorSpec
-from .graph import Bounds, Dim, Node, Subgraph, Tensor, Weight
+from ..format.bundle import Bundle, Manifest, TensorSpec
+from ..ir import Bounds, Dim, Node, Subgraph, Tensor, Weight
 
 __all__ = [
     "Bounds", "Bundle", "Dim", "Manifest", "Node", "Subgraph", "Tensor", "TensorSpec", "Weight",

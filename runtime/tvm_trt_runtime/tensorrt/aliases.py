@@ -4,8 +4,8 @@ TensorRT-RTX 1.6 leaves an output unwritten when another one is the same tensor 
 back. So an engine gives each such group once, and the runtime copies it to the others.
 """
 
-from ..subgraph import Node, Subgraph, Tensor
-from ..subgraph import primitives as p
+from ..ir import Node, Subgraph, Tensor
+from ..ir import primitives as p
 
 
 def output_sources(subgraph: Subgraph) -> list[int]:

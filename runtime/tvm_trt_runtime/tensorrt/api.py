@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import OptionsError, UnavailableError
-from ..interrupts import interruptible
+from ..system.interrupts import interruptible
 
 _log = logging.getLogger("tvm_trt.tensorrt")
 

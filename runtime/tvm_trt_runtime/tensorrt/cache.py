@@ -14,10 +14,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import progress
-from ..files import remove_leftovers, replacing
-from ..notices import warn_once
-from ..tvm_variables import CACHE_DIR
+from ..system import progress
+from ..system.files import remove_leftovers, replacing
+from ..system.notices import warn_once
+from ..execution.conversion import CACHE_DIR
 
 _DEFAULT_LIMIT_MB = 20_000
 _CHECKSUM_SIZE = hashlib.sha256().digest_size

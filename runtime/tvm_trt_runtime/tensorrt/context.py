@@ -4,15 +4,15 @@ import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 
-from .. import cuda
+from ..cuda import driver
 from ..buffers import ENGINE_ALIGNMENT, Buffer
 from ..errors import ExecutionError
-from ..graphs.capture import Graph
-from ..lanes import Lane
-from ..subgraph import Subgraph
+from ..cuda.graphs.capture import Graph
+from ..cuda.stream_state import Lane
+from ..ir import Subgraph
 from . import api, names
 from .aliases import output_sources
-from .builder import input_name, output_name
+from .build.network import input_name, output_name
 
 
 class Context:
@@ -32,8 +32,8 @@ class Context:
             for index in sorted(set(sources))
         ]
         self._results = [(s, t.dtype) for s, t in zip(sources, subgraph.outputs, strict=True)]
-        self._stand_ins: dict[str, cuda.Memory] = {}
-        self._scratch: cuda.Memory | None = None
+        self._stand_ins: dict[str, driver.Memory] = {}
+        self._scratch: driver.Memory | None = None
         self._shapes: list[tuple[int, ...]] | None = None
         self._addresses: dict[str, int] = {}
         self._graph: Graph | None = None
@@ -49,14 +49,14 @@ class Context:
             for index, name, dtype in self._inputs:
                 if (buffer := inputs[index]).pointer != bound[name]:
                     copy = bound[name], buffer.pointer, buffer.size_in_bytes(dtype)
-                    host.upload(*copy) if host else cuda.copy(*copy, stream)
+                    host.upload(*copy) if host else driver.copy(*copy, stream)
             self._graph.launch(stream) if self._graph else self._enqueue(stream)
             for buffer, (source, dtype) in zip(outputs, self._results, strict=True):
                 if (written := bound[output_name(source)]) != buffer.pointer:
                     copy = buffer.pointer, written, buffer.size_in_bytes(dtype)
-                    host.download(*copy) if host else cuda.copy(*copy, stream)
+                    host.download(*copy) if host else driver.copy(*copy, stream)
 
-    def freeze(self, gpu: cuda.Device, in_order: bool) -> None:
+    def freeze(self, gpu: driver.Device, in_order: bool) -> None:
         """From now on, replay the last call. Only the addresses of host buffers may change."""
         self._graph = Graph(gpu, self._enqueue, in_order)
 
@@ -100,13 +100,13 @@ class Context:
                     f"TensorRT gives a result of shape {shape} where TVM expects {buffer.shape}"
                 )
 
-    def _address_for(self, name: str, dtype: str, buffer: Buffer, gpu: cuda.Device) -> int:
+    def _address_for(self, name: str, dtype: str, buffer: Buffer, gpu: driver.Device) -> int:
         """That of `buffer`, or else of a stand-in."""
         if buffer.gpu is not None and buffer.pointer and not buffer.pointer % ENGINE_ALIGNMENT:
             return buffer.pointer
         size = buffer.size_in_bytes(dtype)
         if name not in self._stand_ins or self._stand_ins[name].size < size:
-            self._stand_ins[name] = cuda.Memory(gpu, size)
+            self._stand_ins[name] = driver.Memory(gpu, size)
         return self._stand_ins[name].pointer
 
 

@@ -7,17 +7,19 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .. import cuda, pages, progress
+from ..cuda import driver
+from ..format import pages
+from ..system import progress
 from ..buffers import Buffer
 from ..errors import BuildError, ExecutionError
-from ..graphs.capture import CaptureInvalidated
-from ..graphs.shelf import Shelf, sightings_before_recording
-from ..lanes import Lane
-from ..subgraph import Subgraph
+from ..cuda.graphs.capture import CaptureInvalidated
+from ..cuda.graphs.graph_cache import Shelf, sightings_before_recording
+from ..cuda.stream_state import Lane
+from ..ir import Subgraph
 from . import api, cache, names
 from .api import trt
 from .context import Context, failure
-from .plans import Plan
+from .build.plans import Plan
 from .races import may_race
 from .refit import refit_engine
 
@@ -37,7 +39,7 @@ class _Contexts:
 class Engine:
     """Its device must be current for every call, and for construction."""
 
-    def __init__(self, subgraph: Subgraph, plan: Plan, gpu: cuda.Device) -> None:
+    def __init__(self, subgraph: Subgraph, plan: Plan, gpu: driver.Device) -> None:
         self.profile = plan.profile
         self.in_order = api.overlaps_unsafely(gpu.architecture) and may_race(subgraph)
         self._subgraph = subgraph
@@ -78,7 +80,7 @@ class Engine:
         contexts = lane.kept.get(self)
         if contexts is None:
             contexts = lane.kept[self] = _Contexts(Shelf(0, self._gpu.wait))
-        is_captured = cuda.is_being_captured(lane.stream)
+        is_captured = driver.is_being_captured(lane.stream)
         if is_captured and contexts.latest:
             # The caller records a graph, for which only a context that has just run is ready.
             contexts.latest.run(inputs, outputs, lane, lane.engine_stream)

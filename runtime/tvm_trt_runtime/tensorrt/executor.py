@@ -5,16 +5,17 @@ import logging
 import threading
 from collections.abc import Sequence
 
-from .. import call_context, cuda
+from .. import call_context
+from ..cuda import driver
 from ..buffers import Buffer, match_shape
 from ..errors import BuildError, ExecutionError
-from ..graphs.recording import Recording
-from ..lanes import Lanes
-from ..subgraph import Subgraph
+from ..execution.recorder import Recording
+from ..cuda.stream_state import Lanes
+from ..ir import Subgraph
 from . import profiles
 from .engine import Engine
-from .specializing import RecurringSizes
-from .supply import Supply
+from .shape_specialization import RecurringSizes
+from .plan_source import Supply
 
 _log = logging.getLogger("tvm_trt")
 
@@ -38,7 +39,7 @@ class TensorRtExecutor:
 
     def run(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], stream: int) -> None:
         index = outputs[0].gpu
-        with cuda.device(cuda.current_device_index() if index is None else index) as gpu:
+        with driver.device(driver.current_device_index() if index is None else index) as gpu:
             has_work = any(0 not in buffer.shape for buffer in outputs)
             if recording := call_context.current().recording:
                 if has_work:
@@ -81,7 +82,7 @@ class TensorRtExecutor:
             # Whatever goes wrong, no engine with the old weights stays.
             held, self._engines = self._engines, {}
             for index, engines in held.items():
-                with cuda.device(index):
+                with driver.device(index):
                     self._engines[index] = [each for each in engines if self._refitted(each)]
 
     def _refitted(self, engine: Engine) -> bool:
@@ -91,7 +92,7 @@ class TensorRtExecutor:
             self._supply = dataclasses.replace(self._supply, embedded=None)
         return not failure
 
-    def _engine_for(self, inputs: Sequence[Buffer], gpu: cuda.Device) -> Engine:
+    def _engine_for(self, inputs: Sequence[Buffer], gpu: driver.Device) -> Engine:
         subgraph = self._subgraph
         sizes: dict[str, int] = {}
         for tensor, buffer in zip(subgraph.inputs, inputs, strict=True):
@@ -111,7 +112,7 @@ class TensorRtExecutor:
             return engine
 
     def _load(
-        self, sizes: profiles.Sizes, previous: profiles.Profile | None, gpu: cuda.Device
+        self, sizes: profiles.Sizes, previous: profiles.Profile | None, gpu: driver.Device
     ) -> Engine:
         embedded = self._supply.embedded
         plan = self._supply.plan(self._planned, sizes, previous, gpu.description)

@@ -5,7 +5,7 @@ TensorRT gets numbered names, since a model's need be neither unique nor plain t
 
 import re
 
-from ..subgraph import Node, Subgraph
+from ..ir import Node, Subgraph
 
 # "input0" is left as it is: that is also TensorRT's word for the first operand of a layer.
 _OUR_NAME = re.compile(r"(?<![A-Za-z0-9])(?:node(\d+)_\d+(_output\w*)?|(?:output|size)\d+\b)")

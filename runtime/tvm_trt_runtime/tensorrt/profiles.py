@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from ..subgraph import Subgraph
+from ..ir import Subgraph
 
 # Sizes to try when an engine must be built before any input is seen.
 _GUESSES = (1, 16, 64, 256)

@@ -5,9 +5,9 @@ But a product that is fused with a later sum reads that sum's other operand with
 ResNet-50 that is the projected shortcut, and results were off by up to 5e-2.
 """
 
-from ..subgraph import Node, Subgraph, Tensor
-from ..subgraph import primitives as p
-from ..subgraph.dataflow import Dataflow, is_product
+from ..ir import Node, Subgraph, Tensor
+from ..ir import primitives as p
+from ..ir.dataflow import Dataflow, is_product
 
 _POINTWISE = (p.Activation, p.Binary, p.Unary, p.Cast, p.Select, p.Quantize, p.Dequantize)
 _FUSED = (*_POINTWISE, p.Reshape, p.Transpose, p.Broadcast)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..subgraph import Subgraph, Tensor
+from ..ir import Subgraph, Tensor
 from . import api
 from .api import trt
 

@@ -16,7 +16,7 @@ from tests.support.torch_cases import Function, check, export, tensor
 from tvm_trt.importers.torch_relax import import_exported_program
 from tvm_trt.relax.interface import read_interface
 from tvm_trt_runtime.errors import InputError, ModelError, OptionsError
-from tvm_trt_runtime.library import Library
+from tvm_trt_runtime.format.library import Library
 
 
 def interface(program):

@@ -9,7 +9,7 @@ import tvm
 from tvm import relax
 
 from tvm_trt_runtime.errors import ModelError
-from tvm_trt_runtime.subgraph import TensorSpec
+from tvm_trt_runtime.format.bundle import TensorSpec
 
 from ...lowering import Dim, Unsupported
 from ...lowering.sizes import Shape, is_static

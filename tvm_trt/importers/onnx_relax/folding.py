@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tvm_trt_runtime.dtypes import to_numpy
+from tvm_trt_runtime.ir.dtypes import to_numpy
 
 from ...lowering import ratios, sizes
 from ...lowering.ratios import Ratio

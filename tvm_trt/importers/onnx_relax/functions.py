@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 from onnx import defs, helper
 
-from tvm_trt_runtime.dtypes import to_numpy
+from tvm_trt_runtime.ir.dtypes import to_numpy
 
 from .node import Item
 from .tensor import Tensor

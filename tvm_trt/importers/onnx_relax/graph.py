@@ -12,7 +12,7 @@ import tvm
 from onnx import helper
 from tvm import relax
 
-from tvm_trt_runtime.dtypes import to_numpy
+from tvm_trt_runtime.ir.dtypes import to_numpy
 
 from ...lowering import Unsupported
 from ...lowering.ratios import Inexact

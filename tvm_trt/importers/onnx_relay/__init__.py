@@ -11,7 +11,7 @@ from tvm import relay
 from tvm.relay.frontend.onnx import _get_convert_map
 
 from tvm_trt_runtime.errors import ModelError
-from tvm_trt_runtime.subgraph import TensorSpec
+from tvm_trt_runtime.format.bundle import TensorSpec
 
 from ...options import Options, input_bounds
 from ...relay.offline import without_downloads

@@ -12,7 +12,7 @@ import tvm
 from tvm import relax
 from tvm.relax.frontend.torch.exported_program_translator import ExportedProgramImporter
 
-from tvm_trt_runtime import records
+from tvm_trt_runtime.format import records
 from tvm_trt_runtime.errors import ModelError, TvmTrtError
 
 from ...options import Options

@@ -11,9 +11,9 @@ from tvm import relax
 from tvm.ir import prim
 
 from tvm_trt_runtime.errors import OptionsError
-from tvm_trt_runtime.subgraph import Bounds
+from tvm_trt_runtime.ir import Bounds
 
-from ...lowering.slicing import FAR
+from ...lowering.ops.slicing import FAR
 from ...options import Options
 from ...relax.interface import read_interface
 from .symbols import Symbols, as_prim

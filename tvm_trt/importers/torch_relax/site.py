@@ -10,7 +10,7 @@ import tvm
 from tvm import relax
 from tvm.ir import prim
 
-from tvm_trt_runtime.dtypes import to_numpy
+from tvm_trt_runtime.ir.dtypes import to_numpy
 
 from .symbols import Symbols, as_prim
 

@@ -7,9 +7,9 @@ import torch
 import tvm
 from torch.export.graph_signature import InputKind
 
-from tvm_trt_runtime.bridge.dlpack import resolved
+from tvm_trt_runtime.cuda.dlpack import resolved
 from tvm_trt_runtime.errors import ModelError
-from tvm_trt_runtime.subgraph.bundle import WeightNames
+from tvm_trt_runtime.format.bundle import WeightNames
 
 from ...relax.interface import named_constant, weight_names
 

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from ...lowering import Call, GraphBuilder, Unsupported, Value, creation, sizes
+from ...lowering import Call, GraphBuilder, Unsupported, Value, sizes
+from ...lowering.ops import creation
 from .table import rule
 
 _UNKNOWN_SHAPE = "a shape that only TVM knows"

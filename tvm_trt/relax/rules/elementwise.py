@@ -1,9 +1,9 @@
 """Rules for pointwise arithmetic, casts and selection."""
 
 from ...lowering import Call, GraphBuilder, Unsupported, Value
-from ...lowering.binary import BINARY, atan2, log_add_exp
+from ...lowering.ops.binary import BINARY, atan2, log_add_exp
 from ...lowering.sizes import Size
-from ...lowering.unary import UNARY, UnaryFunction, round_half_even
+from ...lowering.ops.unary import UNARY, UnaryFunction, round_half_even
 from .table import rule
 
 _UNARY: dict[str, UnaryFunction] = {

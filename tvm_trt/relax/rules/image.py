@@ -1,8 +1,9 @@
 """Rules for resizing and sampling images."""
 
-from tvm_trt_runtime.dtypes import FLOATS
+from tvm_trt_runtime.ir.dtypes import FLOATS
 
-from ...lowering import Call, GraphBuilder, Value, resize, sampling
+from ...lowering import Call, GraphBuilder, Value
+from ...lowering.ops import resize, sampling
 from .table import rule
 
 

@@ -1,7 +1,8 @@
 """Rules for the ops that read or write at indices."""
 
-from ...lowering import Call, GraphBuilder, Value, gather, scatter
-from ...lowering.creation import scalar
+from ...lowering import Call, GraphBuilder, Value
+from ...lowering.ops import gather, scatter
+from ...lowering.ops.creation import scalar
 from .table import rule
 
 

@@ -1,9 +1,10 @@
 """Rules for arg-max, top-k, sorting and searching."""
 
-from tvm_trt_runtime.subgraph.primitives import MAX_TOP_K
+from tvm_trt_runtime.ir.primitives import MAX_TOP_K
 
-from ...lowering import Call, GraphBuilder, Unsupported, Value, ordering
-from ...lowering.reductions import sorted_axes
+from ...lowering import Call, GraphBuilder, Unsupported, Value
+from ...lowering.ops import ordering
+from ...lowering.ops.reductions import sorted_axes
 from .table import rule
 
 

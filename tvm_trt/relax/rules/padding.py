@@ -1,9 +1,9 @@
 """Rules for padding."""
 
-from tvm_trt_runtime.subgraph.primitives import PadMode
+from tvm_trt_runtime.ir.primitives import PadMode
 
 from ...lowering import Call, GraphBuilder, Unsupported, Value
-from ...lowering.pad import pad
+from ...lowering.ops.pad import pad
 from .table import rule
 
 _MODES: dict[str, PadMode] = {

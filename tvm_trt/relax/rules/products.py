@@ -1,11 +1,11 @@
 """Rules for matrix products, and for attention, which is two of them."""
 
-from tvm_trt_runtime.dtypes import FLOATS
+from tvm_trt_runtime.ir.dtypes import FLOATS
 
 from ...lowering import Call, Dim, GraphBuilder, Unsupported, Value, sizes
-from ...lowering.attention import attention, causal_mask
-from ...lowering.einsum import einsum
-from ...lowering.matmul import LIMITS, matmul
+from ...lowering.ops.attention import attention, causal_mask
+from ...lowering.ops.einsum import einsum
+from ...lowering.ops.matmul import LIMITS, matmul
 from .table import decline, rule
 
 decline("nn.attention_var_len", reason="TensorRT has no attention over packed sequences")

@@ -1,7 +1,7 @@
 """Rules for quantizing and dequantizing."""
 
 from ...lowering import Call, GraphBuilder, Value
-from ...lowering.quantization import dequantize, quantize
+from ...lowering.ops.quantization import dequantize, quantize
 from .table import rule
 
 

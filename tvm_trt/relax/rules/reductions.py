@@ -2,9 +2,10 @@
 
 from typing import cast
 
-from tvm_trt_runtime.subgraph.primitives import ReduceKind
+from tvm_trt_runtime.ir.primitives import ReduceKind
 
-from ...lowering import Call, GraphBuilder, Value, losses, reductions
+from ...lowering import Call, GraphBuilder, Value
+from ...lowering.ops import losses, reductions
 from .table import rule
 
 

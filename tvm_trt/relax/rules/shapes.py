@@ -4,7 +4,8 @@ from typing import Any
 
 from tvm.ir import prim
 
-from ...lowering import Call, GraphBuilder, Unsupported, Value, blocks, rearrange
+from ...lowering import Call, GraphBuilder, Unsupported, Value
+from ...lowering.ops import blocks, rearrange
 from .table import rule
 
 _NOT_A_LAYOUT = "the map does more than reorder axes and cut them into blocks"

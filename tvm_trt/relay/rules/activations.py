@@ -1,6 +1,7 @@
 """Rules for activations, clipping, softmax and dropout."""
 
-from ...lowering import Call, GraphBuilder, Value, activations
+from ...lowering import Call, GraphBuilder, Value
+from ...lowering.ops import activations
 from .table import rule
 
 

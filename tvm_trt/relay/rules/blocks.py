@@ -1,7 +1,8 @@
 """Rules for the ops that move blocks between the spatial axes and the channels or the batch."""
 
-from ...lowering import Call, GraphBuilder, Value, blocks
-from ...lowering.rearrange import change_layout
+from ...lowering import Call, GraphBuilder, Value
+from ...lowering.ops import blocks
+from ...lowering.ops.rearrange import change_layout
 from .table import rule
 
 

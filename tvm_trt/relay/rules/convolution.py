@@ -1,6 +1,6 @@
 """Rules for convolutions."""
 
-from ...lowering.convolution import LIMITS, OPS, convolution
+from ...lowering.ops.convolution import LIMITS, OPS, convolution
 from .table import decline, rule
 
 rule(*OPS, limits=LIMITS)(convolution)

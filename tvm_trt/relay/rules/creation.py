@@ -1,7 +1,8 @@
 """Rules for the ops that make a tensor from sizes and scalars, or mask by position."""
 
-from ...lowering import Call, Dim, GraphBuilder, Value, creation, sizes
-from ...lowering.rearrange import along
+from ...lowering import Call, Dim, GraphBuilder, Value, sizes
+from ...lowering.ops import creation
+from ...lowering.ops.rearrange import along
 from ...lowering.size_values import known_sizes
 from .table import rule
 

@@ -1,10 +1,10 @@
 """Rules for pointwise arithmetic, casts and selection. Relay never mixes dtypes."""
 
 from ...lowering import Call, GraphBuilder, Unsupported, Value
-from ...lowering.binary import BINARY
-from ...lowering.division import trunc_divide, trunc_mod
-from ...lowering.rearrange import along_axis
-from ...lowering.unary import UNARY, UnaryFunction, log2, logarithm, round_half_away
+from ...lowering.ops.binary import BINARY
+from ...lowering.ops.division import trunc_divide, trunc_mod
+from ...lowering.ops.rearrange import along_axis
+from ...lowering.ops.unary import UNARY, UnaryFunction, log2, logarithm, round_half_away
 from .table import rule
 
 _UNARY: dict[str, UnaryFunction] = {

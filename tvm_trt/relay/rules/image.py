@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tvm_trt_runtime.dtypes import FLOATS
+from tvm_trt_runtime.ir.dtypes import FLOATS
 
-from ...lowering import Call, Dim, GraphBuilder, Value, resize, sampling
-from ...lowering.interpolation import Rounding, read_method
-from ...lowering.layouts import axes_of, spatial_letters
+from ...lowering import Call, Dim, GraphBuilder, Value
+from ...lowering.ops import resize, sampling
+from ...lowering.ops.interpolation import Rounding, read_method
+from ...lowering.ops.layouts import axes_of, spatial_letters
 from ...lowering.size_values import known_sizes
 from ...lowering.values import dynamic_shape
 from .table import rule

@@ -1,8 +1,9 @@
 """Rules for the ops that read or write at indices."""
 
-from ...lowering import Call, GraphBuilder, Value, creation, gather, scatter, sizes
-from ...lowering.division import floor_mod
-from ...lowering.rearrange import along, flatten
+from ...lowering import Call, GraphBuilder, Value, sizes
+from ...lowering.ops import creation, gather, scatter
+from ...lowering.ops.division import floor_mod
+from ...lowering.ops.rearrange import along, flatten
 from ...lowering.size_values import known_sizes
 from .table import rule
 

@@ -1,9 +1,9 @@
 """Rules for normalizations."""
 
-from tvm_trt_runtime.dtypes import FLOATS
+from tvm_trt_runtime.ir.dtypes import FLOATS
 
 from ...lowering import Call, GraphBuilder, Value
-from ...lowering import normalization as norms
+from ...lowering.ops import normalization as norms
 from ...lowering.builder import normalize_axis
 from .table import rule
 

@@ -1,8 +1,9 @@
 """Rules for top-k, sorting and searching."""
 
-from tvm_trt_runtime.subgraph.primitives import MAX_TOP_K
+from tvm_trt_runtime.ir.primitives import MAX_TOP_K
 
-from ...lowering import Call, GraphBuilder, Value, ordering
+from ...lowering import Call, GraphBuilder, Value
+from ...lowering.ops import ordering
 from .table import rule
 
 

@@ -1,9 +1,9 @@
 """Rules for padding."""
 
-from tvm_trt_runtime.subgraph.primitives import PadMode
+from tvm_trt_runtime.ir.primitives import PadMode
 
 from ...lowering import Call, GraphBuilder, Unsupported, Value
-from ...lowering.pad import dilate, pad, pad_symmetric
+from ...lowering.ops.pad import dilate, pad, pad_symmetric
 from ...lowering.size_values import known_sizes
 from .table import rule
 

@@ -1,8 +1,8 @@
 """Rules for pooling."""
 
 from ...lowering import Call, GraphBuilder, Value
-from ...lowering.adaptive_pooling import adaptive_pool
-from ...lowering.pooling import AVERAGE_LIMITS, MAX_LIMITS, Kind, sliding_pool
+from ...lowering.ops.adaptive_pooling import adaptive_pool
+from ...lowering.ops.pooling import AVERAGE_LIMITS, MAX_LIMITS, Kind, sliding_pool
 from .table import rule
 
 

@@ -1,8 +1,8 @@
 """Rules for matrix products."""
 
 from ...lowering import Call, GraphBuilder, Value
-from ...lowering.einsum import einsum
-from ...lowering.matmul import LIMITS, matmul
+from ...lowering.ops.einsum import einsum
+from ...lowering.ops.matmul import LIMITS, matmul
 from .table import rule
 
 

@@ -1,6 +1,7 @@
 """Rules for quantizing and dequantizing."""
 
-from ...lowering import Call, GraphBuilder, Value, quantization
+from ...lowering import Call, GraphBuilder, Value
+from ...lowering.ops import quantization
 from .table import rule
 
 

@@ -1,8 +1,9 @@
 """Rules for reductions, running totals and losses."""
 
-from tvm_trt_runtime.subgraph.primitives import ReduceKind
+from tvm_trt_runtime.ir.primitives import ReduceKind
 
-from ...lowering import Call, GraphBuilder, Value, losses, ordering, reductions
+from ...lowering import Call, GraphBuilder, Value
+from ...lowering.ops import losses, ordering, reductions
 from .elementwise import refuse_boolean_sum
 from .table import rule
 

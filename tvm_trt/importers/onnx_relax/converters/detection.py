@@ -3,9 +3,9 @@
 from tvm.relax import op
 
 from ....lowering import Unsupported, sizes
-from ....lowering.slicing import FAR
-from ....relax.kernels.suppression import suppress
-from ....relax.kernels.trimming import trim
+from ....lowering.ops.slicing import FAR
+from ....relax.cuda.kernels.suppression import suppress
+from ....relax.cuda.kernels.trimming import trim
 from ..node import Node, converter
 from ..tensor import Tensor
 from .elementwise import widened

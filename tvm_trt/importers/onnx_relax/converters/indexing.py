@@ -6,7 +6,7 @@ from tvm.relax import op
 
 from ....lowering import Unsupported, sizes
 from ....lowering.sizes import Dim
-from ....lowering.slicing import FAR
+from ....lowering.ops.slicing import FAR
 from ..node import Node, converter
 from ..tensor import Tensor
 

@@ -10,9 +10,9 @@ import numpy as np
 from tvm.relax import op
 
 from ....lowering import Unsupported, sizes
-from ....lowering.pooling import rounded_down
+from ....lowering.ops.pooling import rounded_down
 from ....lowering.sizes import Dim
-from ....lowering.windows import read_window, window_counts
+from ....lowering.ops.windows import read_window, window_counts
 from ..node import Node, converter
 from ..tensor import Tensor
 from .padding import grow, pad

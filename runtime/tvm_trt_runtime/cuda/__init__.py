@@ -1,0 +1,1 @@
+"""The CUDA driver, streams, DLPack and CUDA graphs."""

@@ -1,0 +1,127 @@
+"""What the engines of one model share on one CUDA stream."""
+
+import ctypes
+import threading
+import weakref
+from contextlib import suppress
+from typing import Any
+
+from . import driver
+from ..errors import ExecutionError
+
+_MAX_LANES = 64
+_PINNED_SIZE = 8 << 20
+
+
+class Lane:
+    """Hold `lock` while queueing on `stream`. Work then runs in turn, and can share memory.
+
+    The device must be current for construction and for `scratch`.
+    """
+
+    def __init__(self, gpu: driver.Device, stream: int | None, uses_graphs: bool) -> None:
+        self.gpu = gpu
+        self.uses_graphs = uses_graphs
+        self.lock = threading.RLock()
+        self._own = driver.Stream(gpu, follows_default=False) if stream is None else None
+        self.stream = self._own.handle if self._own else stream or 0
+        self.engine_stream = self.stream or gpu.default_stream()
+        self.host = HostCopies(gpu, self.stream)
+        # Contexts and graphs, each under the engine or the model that they are for.
+        self.kept: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self._scratch: driver.Memory | None = None
+
+    def scratch(self, size: int) -> driver.Memory:
+        if self._scratch is None or self._scratch.size < size:
+            self._scratch = driver.Memory(self.gpu, size)
+        return self._scratch
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        driver.copy(target, source, size, self.stream)
+
+
+class Lanes:
+    """All lanes of one model."""
+
+    def __init__(self, uses_graphs: bool = True) -> None:
+        self.uses_graphs = uses_graphs
+        self._lock = threading.Lock()
+        self._by_stream: dict[tuple[int, int, int], Lane] = {}
+        self._for_host: list[Lane] = []
+
+    def on(self, gpu: int, stream: int) -> Lane:
+        key = gpu, *driver.stream_identity(stream)
+        if lane := self._by_stream.get(key):
+            return lane
+        with self._lock, driver.device(gpu) as device:
+            if len(self._by_stream) >= _MAX_LANES:
+                # Nobody tells us when a stream is destroyed.
+                oldest = self._by_stream.pop(next(iter(self._by_stream)))
+                # Without its lock, a call could launch a graph between the wait and the freeing.
+                with oldest.lock:
+                    oldest.gpu.wait()
+                    oldest.kept.clear()
+            return self._by_stream.setdefault(key, Lane(device, stream, self.uses_graphs))
+
+    def for_host(self, gpu: driver.Device) -> Lane:
+        """One that is free now. Calls on host memory share nothing, so they need not queue."""
+        for lane in self._for_host:
+            if lane.gpu is gpu and lane.lock.acquire(blocking=False):
+                lane.lock.release()
+                return lane
+        self._for_host.append(lane := Lane(gpu, None, self.uses_graphs))
+        return lane
+
+    def all(self) -> list[Lane]:
+        return [*self._by_stream.values(), *self._for_host]
+
+    def clear(self) -> None:
+        """Let go of all contexts, graphs and memory, once the GPU has done with them."""
+        lanes, self._by_stream, self._for_host = self.all(), {}, []
+        for gpu in {lane.gpu for lane in lanes}:
+            # After a fault on the GPU no queued work is left to wait for.
+            with suppress(ExecutionError):
+                gpu.wait()
+        for lane in lanes:
+            lane.kept.clear()
+
+
+class HostCopies:
+    """Copies between host arrays and the GPU, which are done when the `with` block ends.
+
+    They pass through pinned memory. What is too large for that gains nothing from it.
+    """
+
+    def __init__(self, gpu: driver.Device, stream: int) -> None:
+        self._gpu = gpu
+        self._stream = stream
+        self._pinned: driver.PinnedMemory | None = None
+        self._used = 0
+        self._arrivals: list[tuple[int, int, int]] = []
+
+    def __enter__(self) -> "HostCopies":
+        self._used, self._arrivals = 0, []
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        driver.synchronize(self._stream)
+        # After an exception the targets may be gone.
+        for target, source, size in () if exception[0] else self._arrivals:
+            ctypes.memmove(target, source, size)
+
+    def upload(self, target: int, source: int, size: int) -> None:
+        if pinned := self._reserve(size):
+            ctypes.memmove(pinned, source, size)
+        driver.copy(target, pinned or source, size, self._stream)
+
+    def download(self, target: int, source: int, size: int) -> None:
+        if pinned := self._reserve(size):
+            self._arrivals.append((target, pinned, size))
+        driver.copy(pinned or target, source, size, self._stream)
+
+    def _reserve(self, size: int) -> int | None:
+        if not 0 < size <= _PINNED_SIZE - self._used:
+            return None
+        self._pinned = self._pinned or driver.PinnedMemory(self._gpu, _PINNED_SIZE)
+        start, self._used = self._used, self._used + -(-size // 256) * 256
+        return self._pinned.pointer + start

@@ -1,0 +1,177 @@
+"""Runs whole calls of a model from graphs, and records those that recur."""
+
+import functools
+import itertools
+import logging
+from collections.abc import Hashable, Mapping, Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ..cuda import driver
+from ..cuda.dlpack import gpu_index
+from .session import Session
+from ..buffers import ENGINE_ALIGNMENT
+from ..errors import last_line
+from ..cuda.graphs.capture import CaptureInvalidated
+from .recorder import Recorder
+from .replays import Direct, Staged
+from ..cuda.graphs.graph_cache import Shelf, sightings_before_recording
+from ..cuda.stream_state import Lane
+from .results import ordered
+from ..cuda.streams import torch_stream
+from ..format.bundle import Manifest
+
+_log = logging.getLogger("tvm_trt")
+
+# A loop holds the outputs of its last call during the next, so it needs two sets of them.
+_COPIES = (0, 1)
+_MAX_FAILURES = 3
+# Of the GPU's memory, what the graphs on one stream may hold before no more are recorded.
+_MEMORY_SHARE = 8
+
+
+class GraphedCalls:
+    """Its calls return None where no graph serves them, and the caller then runs them plainly."""
+
+    def __init__(
+        self, tvm: ModuleType, recorder: Recorder, manifest: Manifest, session: Session
+    ) -> None:
+        self._tvm = tvm
+        self._recorder = recorder
+        self._session = session
+        self._inputs = [(spec.name, spec.dtype) for spec in manifest.inputs]
+        sizes = [size for spec in manifest.inputs for size in spec.shape or ()]
+        self.sightings = sightings_before_recording(any(isinstance(s, str) for s in sizes))
+        self._failures: list[str] = []
+
+    @property
+    def obstacle(self) -> str | None:
+        if len(self._failures) >= _MAX_FAILURES:
+            return f"recording failed: {self._failures[-1]}"
+        return "the model is being calibrated" if self._session.is_calibrating() else None
+
+    def count(self) -> int:
+        return sum(len(lane.kept.get(self, ())) for lane in self._session.lanes.all())
+
+    def resume_recording(self) -> None:
+        for lane in self._session.lanes.all():
+            with lane.lock:
+                self._shelf(lane).resume()
+
+    def repeat(self, inputs: Mapping[str, Any]) -> list[Any] | None:
+        """The short way, for inputs that nobody has checked: just such ones were recorded."""
+        key: list[Hashable] = []
+        earlier_calls = []
+        stream = None
+        try:
+            for name, dtype in self._inputs:
+                tensor = inputs[name]
+                if _name_of(tensor.dtype) != dtype or not tensor.is_contiguous():
+                    return None
+                key += tensor.data_ptr(), tensor.shape
+                gpu, own_stream = _place_of(tensor)
+                stream = stream if own_stream is None else own_stream
+                key.append(gpu)
+                if completion := getattr(tensor, "completion", None):
+                    earlier_calls.append(completion)
+        except (AttributeError, LookupError, TypeError, RuntimeError):
+            return None
+        if len(inputs) != len(self._inputs) or not key or gpu is None:
+            return None
+        chosen = self._tvm.current_stream(gpu) or stream or 0
+        if stream not in (None, chosen):
+            return None
+        for completion in earlier_calls:
+            completion.precede(chosen)
+        lane = self._session.lanes.on(gpu, chosen)
+        with lane.lock, lane.gpu:
+            shelf = lane.kept.get(self)
+            if shelf is not None and not driver.is_being_captured(lane.stream):
+                for copy in _COPIES:
+                    direct: Direct | None = shelf.get((copy, *key))
+                    if direct and direct.is_free():
+                        return ordered(self._tvm, direct.run(), gpu, chosen)
+        return None
+
+    def run(self, inputs: Sequence[Any], gpu: int, stream: int, to_host: bool) -> list[Any] | None:
+        """`inputs` are NumPy arrays and TVM's views of device tensors."""
+        on_device = [each for each in inputs if not isinstance(each, np.ndarray)]
+        if self.obstacle or not all(map(self._tvm.is_compact, on_device)):
+            return None
+        lane = self._session.lanes.on(gpu, stream)
+        with lane.lock, lane.gpu:
+            shelf = self._shelf(lane)
+            key, kind = self._choose(inputs, gpu, shelf, len(on_device) == len(inputs) > 0)
+            if key is None:
+                return None
+            replay = shelf.get(key) or self._shelve(shelf, key, inputs, lane, kind)
+            return _run(replay, inputs, to_host) if replay else None
+
+    def _shelf(self, lane: Lane) -> Shelf[Any]:
+        if self not in lane.kept:
+            lane.kept[self] = Shelf(lane.gpu.memory_size // _MEMORY_SHARE, lane.gpu.wait)
+        shelf: Shelf[Any] = lane.kept[self]
+        return shelf
+
+    def _choose(
+        self, inputs: Sequence[Any], gpu: int, shelf: Shelf[Any], is_on_device: bool
+    ) -> tuple[Hashable, type]:
+        """The key of a graph that is ready for the call or due to be recorded, or else None."""
+        if is_on_device and self._tvm.Tracer.READS_IN_PLACE:
+            places = [(self._tvm.address(each), tuple(each.shape), gpu) for each in inputs]
+            keys = [(copy, *itertools.chain(*places)) for copy in _COPIES]
+            found = {key: shelf.get(key) for key in keys}
+            for key, direct in found.items():
+                if direct and direct.is_free():
+                    return key, Direct
+            is_aligned = not any(address % ENGINE_ALIGNMENT for address, *_ in places)
+            missing = [key for key, direct in found.items() if not direct]
+            if is_aligned and missing and shelf.is_due(missing[0], self.sightings):
+                return missing[0], Direct
+        shapes = tuple(tuple(each.shape) for each in inputs)
+        # One call later than a direct graph, which may make this one needless.
+        is_there = shelf.get(shapes) or shelf.is_due(shapes, self.sightings + is_on_device)
+        return shapes if is_there else None, Staged
+
+    def _shelve(
+        self, shelf: Shelf[Any], key: Any, inputs: Sequence[Any], lane: Lane, kind: type
+    ) -> Any:
+        try:
+            if kind is Direct:
+                replay: Direct | Staged = Direct(self._tvm, self._recorder.in_place(lane, inputs))
+            else:
+                replay = Staged(self._tvm, *self._recorder.staged(lane, inputs))
+        except CaptureInvalidated as error:
+            _log.info("A CUDA graph will be recorded later: %s", error)
+            shelf.postpone()
+            return None
+        except Exception as error:  # If the call itself is at fault, the plain run will say so.
+            self._failures.append(last_line(error))
+            _log.info("A CUDA graph could not be recorded: %s", error)
+            return None
+        self._failures.clear()
+        shelf.put(key, replay, replay.size)
+        return replay
+
+
+def _run(replay: Direct | Staged, inputs: Sequence[Any], to_host: bool) -> list[Any]:
+    if isinstance(replay, Direct):
+        return replay.run()
+    return replay.run_on_host(inputs) if to_host else replay.run_on_device(inputs)
+
+
+def _place_of(tensor: Any) -> tuple[int | None, int | None]:
+    """The GPU of one of PyTorch's or TVM's tensors, and PyTorch's stream on it."""
+    if hasattr(tensor, "is_cuda"):
+        if not tensor.is_cuda or tensor.is_neg():
+            return None, None
+        gpu = tensor.get_device()
+        return gpu, torch_stream(tensor, gpu)
+    return gpu_index(tensor), None
+
+
+@functools.cache
+def _name_of(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.")

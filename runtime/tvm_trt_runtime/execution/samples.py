@@ -1,0 +1,56 @@
+"""Inputs for a model of which only the manifest is known."""
+
+import ast
+import contextlib
+import operator
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..ir.dtypes import to_numpy
+from ..errors import InputError
+from ..format.bundle import Manifest
+
+_DEFAULT_SIZE = 4
+_OPERATORS = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+}
+
+
+def seeded_sample(manifest: Manifest) -> dict[str, np.ndarray]:
+    """Normal floats, and integers that are 0 or 1, which serve as indices and as masks."""
+    random = np.random.default_rng(0)
+    sample = {}
+    for spec in manifest.inputs:
+        if spec.dtype is None or spec.shape is None:
+            raise InputError(f"the model does not give the type of {spec.name!r}, so pass inputs")
+        sizes = {label: bounds.opt for label, bounds in manifest.bounds.items()}
+        shape = [s if isinstance(s, int) else _size(s, sizes) for s in spec.shape]
+        is_float = "float" in spec.dtype
+        values = random.standard_normal(shape) if is_float else random.random(shape) < 0.75
+        sample[spec.name] = np.asarray(values).astype(to_numpy(spec.dtype))
+    return sample
+
+
+def _size(label: str, known: Mapping[str, int]) -> int:
+    """Exporters name a size by its formula, such as "14*h" or "past + new"."""
+
+    def value(node: ast.expr) -> int:
+        if (text := ast.get_source_segment(label, node)) in known:
+            return known[str(text)]
+        if isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
+            return int(_OPERATORS[type(node.op)](value(node.left), value(node.right)))
+        is_number = isinstance(node, ast.Constant) and str(text).isdecimal()
+        return int(str(text)) if is_number else _DEFAULT_SIZE
+
+    if label in known:
+        return known[label]
+    with contextlib.suppress(
+        SyntaxError, ValueError, ZeroDivisionError, RecursionError, MemoryError
+    ):
+        if 0 < (size := value(ast.parse(label, mode="eval").body)) < 2**31:
+            return size
+    return _DEFAULT_SIZE

@@ -1,0 +1,185 @@
+"""The executors of one library, and how a stub's call finds them."""
+
+import ctypes
+import functools
+import itertools
+import logging
+import os
+import threading
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from .. import call_context
+from ..format import pages
+from . import conversion
+from ..buffers import Buffer, memory_at
+from ..format.embedded import EmbeddedEngine
+from ..errors import ExecutionError, FormatError, OptionsError
+from ..system.forks import leave_to_this_process
+from ..cuda.stream_state import Lanes
+from ..format.library import engines_in
+from ..format.bundle import Bundle, Manifest
+from ..ir import Subgraph
+from ..format.container import HEADER_SIZE, read_header
+from .conversion import MakeExecutor, switch
+from ..weights import Weights, completed, named_for_refit, substituted
+
+EXECUTORS = ("tensorrt", "reference")
+# Plain TVM calls never say that a library is unloaded, so only the latest ones keep their engines.
+_MAX_PLAIN_SESSIONS = 64
+# Nor do they say that it is loaded again, so a change of these takes effect with the next call.
+_PLAIN_VARIABLES = ("TVM_TRT_EXECUTOR", *conversion.SHAPING)
+# Relax's virtual machine links a module that was never exported under this name, and deletes it.
+_LINKED_BY_TVM = "exported.so (deleted)"
+
+_log = logging.getLogger("tvm_trt")
+_plain_lock = threading.Lock()
+
+
+class Session:
+    def __init__(
+        self,
+        bundle: Bundle,
+        header: bytes,
+        executor: str | None,
+        engines: Sequence[EmbeddedEngine] = (),
+        weights: Weights | None = None,
+        refittable: bool = False,
+        allow_build: bool | None = None,
+        cuda_graphs: bool | None = None,
+    ) -> None:
+        self.executor = executor or os.environ.get("TVM_TRT_EXECUTOR") or EXECUTORS[0]
+        self.header = header
+        self._make = executor_class(self.executor)
+        self.lanes = Lanes(
+            switch("TVM_TRT_CUDA_GRAPHS", True) if cuda_graphs is None else cuda_graphs
+        )
+        given = self._subgraphs = completed(bundle, weights)
+        if refittable:
+            self._subgraphs = tuple(named_for_refit(each, bundle.manifest) for each in given)
+        leave_to_this_process(self)
+        self._counts = [(len(each.inputs), len(each.outputs)) for each in given]
+        conversion = conversion.conversion_for(bundle.manifest, refittable)
+        makers = [self._make] * len(given)
+        if self.executor == "tensorrt":
+            makers = [
+                _tensorrt(
+                    bundle.manifest, engine, whole if refittable else None, allow_build, self.lanes
+                )
+                for whole, engine in itertools.zip_longest(given, engines)
+            ]
+        self.executors = [
+            conversion.converted(subgraph, make, conversion)
+            for subgraph, make in zip(self._subgraphs, makers, strict=True)
+        ]
+
+    def run(self, partition: int, buffers: Sequence[Buffer], stream: int) -> None:
+        if not 0 <= partition < len(self._counts):
+            raise FormatError(f"the library calls partition {partition}, which it does not hold")
+        executors = call_context.current().substitutes or self.executors
+        if not executors:
+            raise ExecutionError("the model is closed")
+        inputs, outputs = self._counts[partition]
+        executors[partition].run(buffers[:inputs], buffers[-outputs:], stream)
+
+    def obstacle_to_replay(self) -> str | None:
+        """Why every call has to reach the executors, if that is so for good."""
+        if self.executor != "tensorrt":
+            return f"the {self.executor} executor runs on the CPU"
+        return None
+
+    def is_calibrating(self) -> bool:
+        return not all(getattr(each, "can_be_replayed", True) for each in self.executors)
+
+    def refit(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """No call may be under way."""
+        old, executors = self._subgraphs, self.executors
+        # This is the last step that can refuse.
+        new = self._subgraphs = substituted(old, arrays)
+        self.lanes.clear()
+        try:
+            for number, subgraph in enumerate(new):
+                if subgraph is old[number]:
+                    continue
+                if refit := getattr(executors[number], "refit", None):
+                    refit(subgraph)
+                else:
+                    executors[number] = self._make(subgraph)
+        except BaseException:
+            # After a fault of the GPU or an interrupt, partitions may disagree on the weights.
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self.lanes.clear()
+        self.executors, self._subgraphs = [], ()
+
+
+def _tensorrt(
+    manifest: Manifest,
+    engine: EmbeddedEngine | None,
+    refittable: Subgraph | None,
+    allow_build: bool | None,
+    lanes: Lanes,
+) -> MakeExecutor:
+    """`refittable` is the subgraph of a refittable model, with the names of all its weights."""
+    from ..tensorrt.executor import TensorRtExecutor
+    from ..tensorrt.plan_source import Supply
+
+    supply = Supply(
+        engine,
+        refittable is not None,
+        switch("TVM_TRT_ALLOW_BUILD", True) if allow_build is None else allow_build,
+        conversion.workspace_bytes(manifest),
+        switch(conversion.MULTI_ENGINE),
+    )
+    return lambda subgraph: TensorRtExecutor(
+        subgraph, supply.checked(refittable or subgraph), lanes
+    )
+
+
+def run_partition(container: int, partition: int, buffers: Sequence[Buffer], stream: int) -> None:
+    """Serve a stub of the library whose container is at this address."""
+    header, session = ctypes.string_at(container, HEADER_SIZE), call_context.current().session
+    if session and session.header == header:
+        return session.run(partition, buffers, stream)
+    # Threads that come at once must share one session, and so its engines.
+    with _plain_lock:
+        session = _plain_session(container, header, *map(os.environ.get, _PLAIN_VARIABLES))
+    # This may be inside the call of a model of another library.
+    with call_context.entered(call_context.CallContext()):
+        session.run(partition, buffers, stream)
+
+
+@functools.lru_cache(_MAX_PLAIN_SESSIONS)
+def _plain_session(address: int, header: bytes, *variables: str | None) -> Session:
+    # The header's checksum is in the key because an unloaded library's address is used again.
+    bundle = Bundle.read(memory_at(address, read_header(header).total_size))
+    return Session(bundle, header, None, loaded_engines(address, header, len(bundle.subgraphs)))
+
+
+def loaded_engines(address: int, header: bytes, partitions: int) -> Sequence[EmbeddedEngine]:
+    """The dynamic loader does not map a library's engines, so they are read from its file."""
+    # A module that was built in this process has no engines, and no file or a passing one.
+    if (path := pages.file_at(address)) is None or path.name == _LINKED_BY_TVM:
+        return ()
+    try:
+        return engines_in(path, header, partitions)
+    except FormatError as error:
+        _log.warning("Any engines in %s cannot be used: %s.", path, error)
+        return ()
+
+
+def executor_class(name: str) -> MakeExecutor:
+    if name == "reference":
+        from ..reference.executor import ReferenceExecutor
+
+        return ReferenceExecutor
+    if name == "tensorrt":
+        from ..cuda import driver
+        from ..tensorrt.executor import TensorRtExecutor
+
+        driver.driver()
+        return TensorRtExecutor
+    raise OptionsError(f"the executor is {name!r}, expected one of {', '.join(EXECUTORS)}")

@@ -1,0 +1,50 @@
+"""The engines that `build_engines` appends to a library, in a container of their own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from . import records
+from ..errors import FormatError
+from .container import Chunks, read_container, write_container
+
+
+@dataclass(frozen=True)
+class EngineRecord:
+    """What a plan was built from, and for."""
+
+    subgraph: str
+    tensorrt: str
+    # None for a plan that is portable between GPUs.
+    gpu: str | None
+    refittable: bool
+    # The smallest, the tuned and the largest value of each dynamic size.
+    profile: dict[str, tuple[int, ...]]
+    # Names the plan's compiled kernels in the cache.
+    key: str
+    # Of the builder. See `tensorrt/revision.py`.
+    revision: int = 1
+
+
+@dataclass(frozen=True)
+class EmbeddedEngine:
+    record: EngineRecord
+    plan: bytes | memoryview
+
+
+def write_engines(engines: Sequence[EmbeddedEngine]) -> Chunks:
+    """There is one engine for each partition, in order."""
+    index = records.to_json([engine.record for engine in engines]).encode()
+    plans: dict[str, Chunks] = {f"plan/{n}": [engine.plan] for n, engine in enumerate(engines)}
+    return write_container({"engines": [index], **plans})
+
+
+def read_engines(data: memoryview, partitions: int) -> tuple[EmbeddedEngine, ...]:
+    """Plans are views of `data`."""
+    sections = read_container(data)
+    if sections.keys() != {"engines", *(f"plan/{n}" for n in range(partitions))}:
+        raise FormatError("its engines are not those of its partitions")
+    found = records.from_json(tuple[EngineRecord, ...], bytes(sections["engines"]), "engines")
+    spans = [span for record in found for span in record.profile.values()]
+    if len(found) != partitions or any(len(span) != 3 for span in spans):
+        raise FormatError("the list of its engines is invalid")
+    return tuple(EmbeddedEngine(record, sections[f"plan/{n}"]) for n, record in enumerate(found))

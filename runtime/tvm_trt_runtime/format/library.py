@@ -1,0 +1,111 @@
+"""An exported library as a file: its container can be read without running any of its code."""
+
+import mmap
+import os
+import stat
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .embedded import EmbeddedEngine, read_engines
+from ..errors import FormatError
+from ..system.lfs import is_lfs_pointer, lfs_pointer_message
+from .checksum import check_seal, container_span
+from .bundle import Bundle
+from .container import HEADER_SIZE, MAGIC, read_header
+
+_ELF_MAGIC = b"\x7fELF"
+
+# By device and inode, which no other file can take while this one is mapped.
+_modules: dict[tuple[int, int], Any] = {}
+_loading = threading.Lock()
+
+
+def is_library(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(len(_ELF_MAGIC)) == _ELF_MAGIC
+    except OSError:
+        return False
+
+
+def engines_in(path: Path, header: bytes, partitions: int) -> tuple[EmbeddedEngine, ...]:
+    """The engines of a library that TVM has loaded, whose container starts with `header`."""
+    try:
+        with path.open("rb") as file:
+            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except (OSError, ValueError):
+        raise FormatError("the file that was loaded is gone or cannot be read") from None
+    start = content.find(header)
+    if start < 0:
+        raise FormatError("the file is no longer the one that was loaded")
+    return _engines_after(content, start, partitions)[1]
+
+
+def _engines_after(
+    content: mmap.mmap, container: int, partitions: int
+) -> tuple[int, tuple[EmbeddedEngine, ...]]:
+    """Where the second container starts, or else the file ends, and the engines in it."""
+    size = read_header(content[container : container + HEADER_SIZE]).total_size
+    start = content.find(MAGIC, container + size)
+    if start < 0:
+        return len(content), ()
+    return start, read_engines(memoryview(content)[start:], partitions)
+
+
+class Library:
+    """Stays on the file that it opened, whatever later takes that path."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        try:
+            self._file = self.path.open("rb")
+            if self._file.read(len(_ELF_MAGIC)) != _ELF_MAGIC:
+                self._file.close()
+                if is_lfs_pointer(path):
+                    raise FormatError(lfs_pointer_message(path))
+                raise FormatError(f"{path} is not a compiled library")
+            content = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+            self.permissions = stat.S_IMODE(os.fstat(self._file.fileno()).st_mode)
+        except OSError as error:
+            raise FormatError(f"cannot read {path}: {error.strerror}") from None
+        try:
+            start, stop = container_span(content)
+            self.bundle = Bundle.read(memoryview(content)[start:])
+            self.header = content[start : start + HEADER_SIZE]
+            check_seal(content)
+            end, self.engines = _engines_after(content, start, len(self.bundle.subgraphs))
+            self.without_engines = memoryview(content)[:end]
+            self._content, self._code = content, ((0, start), (stop, end))
+        except FormatError as error:
+            self._file.close()
+            raise FormatError(f"{path}: {error}") from None
+
+    def __enter__(self) -> "Library":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._file.close()
+
+    def mentions(self, name: bytes) -> bool:
+        """Whether TVM's part of the file holds these bytes."""
+        return any(self._content.find(name, *span) >= 0 for span in self._code)
+
+    def load_code(self, load_module: Callable[[str], Any]) -> Any:
+        """TVM's module of this file, which stays loaded for the life of the process.
+
+        All loads of one file share its static variables, and those point into the module that
+        first called a kernel. If that module were freed, the others would crash.
+        """
+        status = os.fstat(self._file.fileno())
+        identity = status.st_dev, status.st_ino
+        with _loading:
+            if identity not in _modules:
+                # The dynamic loader gives back what it first loaded under a name, so use a new one.
+                with tempfile.TemporaryDirectory(prefix="tvm_trt-") as folder:
+                    link = Path(folder, f"model{len(_modules)}.so")
+                    link.symlink_to(f"/proc/self/fd/{self._file.fileno()}")
+                    _modules[identity] = load_module(str(link))
+            return _modules[identity]

@@ -1,0 +1,1 @@
+"""Files, signals, forks and the terminal. Nothing here knows of models."""

@@ -1,0 +1,1 @@
+"""From a subgraph to a plan: passes, layers and the network."""

@@ -1,0 +1,89 @@
+"""Builds a partition's plan before any input is seen."""
+
+import contextlib
+import functools
+import hashlib
+import logging
+from collections.abc import Iterator
+
+from ...cuda import driver
+from ...execution import conversion
+from ...format.embedded import EmbeddedEngine, EngineRecord
+from ...errors import BuildError, UnavailableError
+from ...format.bundle import Manifest
+from ...ir import Subgraph
+from ...weights import named_for_refit
+from .. import api, profiles
+from .plans import obtain_plan
+from .revision import REVISION
+from ..plan_source import fingerprint
+
+_log = logging.getLogger("tvm_trt")
+
+
+def build_engine(subgraph: Subgraph, manifest: Manifest, refittable: bool) -> EmbeddedEngine:
+    built = named_for_refit(subgraph, manifest) if refittable else subgraph
+    wanted = profiles.candidates_ahead_of_time(subgraph)
+    workspace = conversion.workspace_bytes(manifest)
+    obtain = functools.partial(obtain_plan, refittable=refittable, workspace=workspace)
+    # For a refittable plan, TensorRT-RTX 1.6 too compiles kernels on the GPU.
+    with _naming_guesses(subgraph, manifest):
+        if not refittable and _takes_portable_plans():
+            name, plan = None, obtain(built, wanted, "any")
+        else:
+            with _current_gpu(refittable) as gpu:
+                name = gpu.description
+                plan = obtain(built, wanted, name)
+    guessed = [
+        f"{label!r} from {span.min} to {span.max}"
+        for label, span in plan.profile.items()
+        if label not in subgraph.bounds
+    ]
+    if guessed:
+        _log.warning(
+            "An engine covers only %s. %s", ", ".join(guessed), _advice_on_guesses(manifest)
+        )
+    profile = {label: tuple(span) for label, span in plan.profile.items()}
+    key = hashlib.sha256(plan.data).hexdigest()
+    record = EngineRecord(
+        fingerprint(subgraph), api.VERSION, name, refittable, profile, key, REVISION
+    )
+    return EmbeddedEngine(record, plan.data)
+
+
+def _advice_on_guesses(manifest: Manifest) -> str:
+    sizes = {size for spec in manifest.inputs for size in spec.shape or () if isinstance(size, str)}
+    bound = "Bound the sizes of the inputs with dims or shapes. " * bool(sizes - {*manifest.bounds})
+    return f"{bound}A size that depends on data has no bounds, and gets other engines at run time."
+
+
+@contextlib.contextmanager
+def _naming_guesses(subgraph: Subgraph, manifest: Manifest) -> Iterator[None]:
+    """A model may need longer inputs than any guess, and TensorRT then blames one of its nodes."""
+    try:
+        yield
+    except BuildError as error:
+        if not (guessed := set(profiles.dynamic_labels(subgraph)) - set(subgraph.bounds)):
+            raise
+        raise BuildError(
+            f"{error}\nThe build had to guess {', '.join(map(repr, sorted(guessed)))}. "
+            + _advice_on_guesses(manifest)
+        ) from error
+
+
+def _takes_portable_plans() -> bool:
+    """Whether this machine's GPU does, or it has none and needs none."""
+    try:
+        return not api.needs_own_plan(driver.device(driver.current_device_index()).architecture)
+    except UnavailableError:
+        return api.BUILDS_WITHOUT_GPU
+
+
+def _current_gpu(refittable: bool) -> driver.Device:
+    try:
+        return driver.device(driver.current_device_index())
+    except UnavailableError:
+        engines = "refittable engines" if refittable else "engines"
+        raise UnavailableError(
+            f"{api.VERSION} builds {engines} only on a GPU, and this machine has no usable one"
+        ) from None

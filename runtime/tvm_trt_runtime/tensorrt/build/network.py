@@ -1,0 +1,160 @@
+"""Turns a subgraph into a strongly typed TensorRT network, and that into a plan."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from ...cuda import driver
+from ...ir.dtypes import BYTES
+from ...errors import BuildError
+from ...system.interrupts import interruptible
+from ...ir import Node, Subgraph, Tensor
+from .. import api, names
+from ..aliases import output_sources
+from ..api import DTYPES, trt
+from .layers import LAYERS, NetworkContext
+from .passes import prepared
+from ..profiles import Profile
+from ..refit import refittable_tensors
+
+
+class Refused(BuildError):
+    """TensorRT does not take a subgraph. `node` is the one at fault, where TensorRT says so."""
+
+    def __init__(self, reason: str, subgraph: Subgraph, node: Node | None = None) -> None:
+        self.reason = names.in_users_terms(reason, subgraph)
+        self.node = node
+        subject = node.describe() if node else names.describe_span(subgraph)
+        hint = "" if node else " (prove_partitions finds the node, and leaves it to TVM)"
+        super().__init__(f"TensorRT refused {subject}: {self.reason}{hint}")
+
+
+def input_name(index: int) -> str:
+    return f"input{index}"
+
+
+def output_name(index: int) -> str:
+    return f"output{index}"
+
+
+def build_plan(
+    subgraph: Subgraph,
+    profile: Profile,
+    refittable: bool = False,
+    workspace: int | None = None,
+    architecture: str | None = None,
+) -> bytes:
+    """`architecture` is that of the GPU that is to run the plan, if that is known."""
+    if not api.BUILDS_WITHOUT_GPU:
+        driver.driver()
+    with interruptible(), api.collected_errors() as errors:
+        builder = trt.Builder(api.LOGGER)
+        net = NetworkContext(api.create_network(builder), refittable)
+        _add_inputs(net, subgraph)
+        for number, parts in _parts(subgraph, refittable):
+            _add_node(net, subgraph, number, parts, errors)
+        _mark_outputs(net, subgraph)
+        config = builder.create_builder_config()
+        if workspace is not None:
+            config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace)
+        if refittable and _mark_refittable(net, subgraph, errors):
+            config.set_flag(trt.BuilderFlag.REFIT_INDIVIDUAL)
+        if profile:
+            config.add_optimization_profile(_optimization_profile(builder, subgraph, profile))
+        plan = api.build(builder, net.network, config, architecture)
+    if plan is None:
+        reason = " ".join(errors) or "it gave no reason"
+        raise Refused(reason, subgraph, names.blamed_node(reason, subgraph))
+    return bytes(plan)
+
+
+def _parts(subgraph: Subgraph, refittable: bool) -> Iterator[tuple[int, list[Node]]]:
+    """The number of each node that is needed, and the nodes to build in its place."""
+    numbers = {node: number for number, node in enumerate(subgraph.nodes)}
+    origins = prepared(subgraph, refittable).origins
+    for origin, parts in itertools.groupby(origins, origins.__getitem__):
+        yield numbers[origin], list(parts)
+
+
+def _add_inputs(net: NetworkContext, subgraph: Subgraph) -> None:
+    size_names = names.size_names(subgraph)
+    for index in subgraph.used_inputs():
+        tensor = subgraph.inputs[index]
+        shape = [size if isinstance(size, int) else -1 for size in tensor.shape]
+        net[tensor] = net.network.add_input(input_name(index), DTYPES[tensor.dtype], shape)
+        for axis, size in enumerate(tensor.shape):
+            if isinstance(size, str):
+                net[tensor].set_dimension_name(axis, size_names[size])
+
+
+def _add_node(
+    net: NetworkContext, subgraph: Subgraph, number: int, parts: list[Node], errors: list[str]
+) -> None:
+    node, first_layer = subgraph.nodes[number], net.network.num_layers
+    try:
+        for part in parts:
+            last = LAYERS[type(part.op)](net, part.op, *part.inputs)
+            for index, tensor in enumerate(part.outputs):
+                net[tensor] = last.get_output(index)
+                _check_inferred(tensor, net[tensor])
+        for index in range(first_layer, net.network.num_layers):
+            net.network.get_layer(index).name = names.layer_name(number, index - first_layer)
+    except (AttributeError, TypeError, ValueError, RuntimeError) as error:
+        # The bindings return None for a layer that TensorRT refuses, and log why.
+        raise Refused(" ".join(errors) or str(error), subgraph, node) from None
+    if errors:
+        raise Refused(" ".join(errors), subgraph, node)
+
+
+def _check_inferred(declared: Tensor, inferred: Any) -> None:
+    shape = [inferred.shape[axis] for axis in range(len(inferred.shape))]
+    fits = len(shape) == len(declared.shape) and all(
+        isinstance(size, str) or found in (size, -1)
+        for size, found in zip(declared.shape, shape, strict=True)
+    )
+    if not fits or inferred.dtype != DTYPES[declared.dtype]:
+        raise ValueError(
+            f"it infers {inferred.dtype.name}{shape} where the subgraph declares "
+            f"{declared.dtype}{list(declared.shape)}"
+        )
+
+
+def _mark_outputs(net: NetworkContext, subgraph: Subgraph) -> None:
+    for index in sorted(set(output_sources(subgraph))):
+        tensor = subgraph.outputs[index]
+        if tensor.weight and tensor.dtype in BYTES:
+            # TensorRT has no plain constants of these types.
+            wide = net.constant(tensor.weight.data.astype("int32"))
+            result = net.network.add_cast(wide, DTYPES[tensor.dtype]).get_output(0)
+        elif tensor.weight or net[tensor].is_network_input:
+            result = net.network.add_identity(net[tensor]).get_output(0)
+        else:
+            result = net[tensor]
+        result.name = output_name(index)
+        net.network.mark_output(result)
+
+
+def _mark_refittable(net: NetworkContext, subgraph: Subgraph, errors: list[str]) -> bool:
+    """Other constants stay TensorRT's to fold. Returns whether any weight was marked."""
+    used = {n: net.stored[t] for n, t in refittable_tensors(subgraph).items() if t in net.stored}
+    for name, weights in used.items():
+        is_named = net.network.set_weights_name(weights, name)
+        if not (is_named and net.network.mark_weights_refittable(name)):
+            raise Refused(" ".join(errors) or "a weight cannot be made refittable", subgraph)
+    return bool(used)
+
+
+def _optimization_profile(builder: Any, subgraph: Subgraph, profile: Profile) -> Any:
+    result = builder.create_optimization_profile()
+    for index in subgraph.used_inputs():
+        ranges = [
+            (size,) * 3 if isinstance(size, int) else profile[size]
+            for size in subgraph.inputs[index].shape
+        ]
+        if any(isinstance(size, str) for size in subgraph.inputs[index].shape):
+            try:
+                result.set_shape(input_name(index), *zip(*ranges, strict=True))
+            except (RuntimeError, TypeError, ValueError) as error:
+                reason = f"it does not take the sizes {profile}: {error}"
+                raise Refused(reason, subgraph) from None
+    return result

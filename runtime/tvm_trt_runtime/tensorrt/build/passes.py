@@ -1,0 +1,32 @@
+"""The passes that a subgraph goes through as its engine is built, in order."""
+
+from ...ir import Subgraph
+from ...ir.rewriter import Pass, PassContext, Rewritten, run_passes
+from .. import api
+from .workarounds import grouped, fusions
+from .rewrites import attention, convolutions, matmuls
+
+REWRITES: tuple[Pass[PassContext], ...] = (
+    attention.simplify_scores,
+    attention.narrow_mask,
+    matmuls.merge_qkv,
+    matmuls.align_columns,
+    convolutions.multiply_patches,
+    convolutions.pack_image,
+    convolutions.join_shortcut,
+)
+# They come last, since a rewrite may make a form that TensorRT gets wrong.
+WORKAROUNDS: tuple[Pass[PassContext], ...] = (
+    grouped.convolve_dilated_input,
+    grouped.unfuse_grouped,
+    fusions.unfuse_dequantization,
+    fusions.copy_self_matmul,
+    fusions.detach_from_window,
+    fusions.refine_rounded_quotient,
+)
+
+
+def prepared(subgraph: Subgraph, refittable: bool) -> Rewritten:
+    """Inputs and outputs stay the same objects."""
+    passes = (*REWRITES, *WORKAROUNDS) if api.GAINS_FROM_REWRITES else WORKAROUNDS
+    return run_passes(passes, subgraph, PassContext(refittable))

@@ -1,0 +1,77 @@
+"""Gets a subgraph's plan from the cache, or builds it."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from ...cuda import driver
+from ...system import progress
+from ...ir import Subgraph
+from ...format.serialize import subgraph_to_json
+from ...version import __version__
+from .. import api, cache
+from .network import Refused, build_plan
+from ..profiles import Profile
+from .revision import REVISION
+
+_log = logging.getLogger("tvm_trt")
+
+
+@dataclass(frozen=True)
+class Plan:
+    key: str
+    profile: Profile
+    data: bytes
+
+
+def obtain_plan(
+    subgraph: Subgraph,
+    profiles: Iterable[Profile],
+    gpu: str,
+    *,
+    refittable: bool = False,
+    workspace: int | None = None,
+) -> Plan:
+    """The plan of the first profile that is cached, or else of the first that TensorRT takes."""
+    settings = refittable, workspace, __version__, REVISION, api.VERSION, gpu
+    content = cache.cache_key(subgraph_to_json(subgraph), *settings)
+    keyed = {cache.cache_key(content, sorted(each.items())): each for each in profiles}
+    if plan := _cached(keyed):
+        return plan
+    build = functools.partial(
+        build_plan,
+        subgraph,
+        refittable=refittable,
+        workspace=workspace,
+        architecture=driver.architecture_in(gpu),
+    )
+    # One lock for all candidates, so that those who wait do not try the refused ones again.
+    with cache.building(next(iter(keyed))):
+        return _cached(keyed) or _build(subgraph, keyed, build)
+
+
+def _cached(keyed: Mapping[str, Profile]) -> Plan | None:
+    for key, profile in keyed.items():
+        if data := cache.read_entry(f"{key}.plan"):
+            return Plan(key, profile, data)
+    return None
+
+
+def _build(
+    subgraph: Subgraph, keyed: Mapping[str, Profile], build: Callable[[Profile], bytes]
+) -> Plan:
+    refusals = []
+    for key, profile in keyed.items():
+        _log.info("Building an engine of %d nodes for %s", len(subgraph.nodes), profile)
+        try:
+            with progress.step("Building a TensorRT engine"):
+                data = build(profile)
+        except Refused as refusal:
+            refusals.append(refusal)
+            continue
+        if refusals and any(bounds.strict for bounds in subgraph.bounds.values()):
+            _log.warning("Built for %s, not for all stated sizes. %s", profile, refusals[0])
+        cache.write_entry(f"{key}.plan", data)
+        return Plan(key, profile, data)
+    raise refusals[-1]

@@ -1,0 +1,110 @@
+"""Steers TensorRT around the forms for which it gives wrong values.
+
+Each fault was measured with TensorRT-RTX 1.6 on an H200.
+"""
+
+import numpy as np
+
+from ....ir import dtypes
+from ....ir import Node, Subgraph, Tensor
+from ....ir import primitives as p
+from ....ir.dataflow import Dataflow, is_convolution, is_pointwise, is_view, kind
+from ....ir.patterns import op
+from ....ir.rewriter import Editor, PassContext, constant, rewrite
+
+_FORMS = ("reshape", "transpose", "cast", "broadcast", "dequantize")
+_ROUNDED_QUOTIENT = op("round", op("div", "dividend", "divisor", shared=True))
+
+
+@rewrite("dequantize")
+def unfuse_dequantization(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """Fused with it, an INT8 convolution fails to build and an FP8 one overflows."""
+
+    def guarded(tensor: Tensor) -> Tensor:
+        maker = editor.makers.get(editor.origin(tensor, is_view))
+        return _barrier(editor, tensor) if maker and kind(maker) == "dequantize" else tensor
+
+    return _changed(editor, node, list(map(guarded, node.inputs))) if is_convolution(node) else None
+
+
+@rewrite("matmul")
+def copy_self_matmul(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """In 16 bits, a matmul of two forms of one tensor, such as x @ x.T, has wrong values."""
+    if not _is_self_matmul(editor, node):
+        return None
+    left, right = node.inputs
+    cast = editor.makers.get(right)
+    # A cast up stays beside the matmul, which fuses it.
+    if cast and cast.op == p.Cast("float32") and cast.inputs[0].dtype in dtypes.FLOATS:
+        right = cast.inputs[0]
+    copy = copied(editor, right, len(right.shape) - (1 if right.shape[-2] == 1 else 2))
+    wide = copy if right is node.inputs[1] else editor.cast(copy, "float32")
+    return editor.with_operands(node, [left, wide])
+
+
+def has_self_matmul(subgraph: Subgraph) -> bool:
+    flow = Dataflow(subgraph)
+    return any(_is_self_matmul(flow, node) for node in subgraph.nodes)
+
+
+def _is_self_matmul(flow: Dataflow, node: Node) -> bool:
+    if kind(node) != "matmul":
+        return False
+    left, right = ([operand] for operand in node.inputs)
+    for forms in (left, right):
+        while (maker := flow.makers.get(forms[-1])) and kind(maker) in _FORMS:
+            forms.append(maker.inputs[0])
+    is_low = any(each.dtype != "float32" for each in (*left, *right))
+    return left[-1] is right[-1] and is_low and not left[-1].weight
+
+
+@rewrite("convolution", "deconvolution")
+def detach_from_window(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """To pad or join images, TensorRT lets a convolution write into a window of the result, and
+    the kernel misses the window."""
+    # The tensors that a convolution may write itself, and whether axis 1 is still its channels.
+    convolved: dict[Tensor, bool] = editor.notes
+    found = [convolved[tensor] for tensor in node.inputs if tensor in convolved]
+    joins = isinstance(node.op, p.Concat) and not (node.op.axis <= 1 and all(found))
+    if (joins or node.op == p.Pad("constant")) and node.outputs[0].dtype in dtypes.FLOATS:
+        operands = [_barrier(editor, each) if each in convolved else each for each in node.inputs]
+        return _changed(editor, node, operands)
+    if is_convolution(node):
+        convolved[node.outputs[0]] = True
+    elif found and (is_pointwise(node) or is_view(node) or kind(node) == "concat"):
+        convolved[node.outputs[0]] = all(found) and not is_view(node)
+    return None
+
+
+@rewrite("round", dtype="float32")
+def refine_rounded_quotient(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """TensorRT multiplies by the reciprocal of a divisor that comes from a reduction, and the last
+    bit decides a tie when the quotient is rounded. One Newton step restores it."""
+    if not (found := editor.match(_ROUNDED_QUOTIENT, node.outputs[0])):
+        return None
+    quotient, divisor = node.inputs[0], found.tensors["divisor"]
+    excess = editor.binary(
+        "sub", editor.binary("mul", quotient, divisor), found.tensors["dividend"]
+    )
+    better = editor.binary("sub", quotient, editor.binary("div", excess, divisor))
+    is_lost = editor.emit(p.Unary("isnan"), [better], dtype="bool")
+    refined = editor.emit(p.Select(), [is_lost, quotient, better], dtype=quotient.dtype)
+    return editor.with_operands(node, [refined])
+
+
+def copied(editor: Editor[PassContext], tensor: Tensor, axis: int) -> Tensor:
+    """A gather of all of an axis, which TensorRT fuses into no matmul or convolution."""
+    if isinstance(size := tensor.shape[axis], int):
+        indices = constant(np.arange(size, dtype=np.int32))
+    else:
+        indices = editor.emit(p.Iota(), [editor.sizes([size], tensor)], [size])
+    return editor.emit(p.Gather("axis", axis), [tensor, indices])
+
+
+def _barrier(editor: Editor[PassContext], tensor: Tensor) -> Tensor:
+    """A layer that changes no value, and across which TensorRT does not merge layers."""
+    return editor.binary("max", tensor, -np.inf)
+
+
+def _changed(editor: Editor[PassContext], node: Node, operands: list[Tensor]) -> Tensor | None:
+    return None if tuple(operands) == node.inputs else editor.with_operands(node, operands)

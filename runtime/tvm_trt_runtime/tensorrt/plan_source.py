@@ -1,0 +1,102 @@
+"""Decides where a partition's plan comes from: the library, or else the cache and the builder."""
+
+import hashlib
+import logging
+from dataclasses import dataclass, replace
+
+from ..cuda import driver
+from ..execution import conversion
+from ..format.embedded import EmbeddedEngine
+from ..errors import BuildError
+from ..system.notices import warn_once
+from ..ir import Subgraph
+from ..format.serialize import subgraph_to_json
+from . import api, cache, profiles
+from .build.plans import Plan, obtain_plan
+from .profiles import Profile, Range, Sizes
+from .build.revision import is_outdated
+from .build.workarounds.fusions import has_self_matmul
+
+_log = logging.getLogger("tvm_trt")
+
+
+def fingerprint(subgraph: Subgraph) -> str:
+    """It covers the weights, which the JSON names by their hashes."""
+    # Version 0.1 built such engines with no guard, so they must not fit.
+    suffix = "guarded" if has_self_matmul(subgraph) else ""
+    return hashlib.sha256((subgraph_to_json(subgraph) + suffix).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Supply:
+    embedded: EmbeddedEngine | None = None
+    refittable: bool = False
+    allow_build: bool = True
+    workspace: int | None = None
+    # Whether each set of dynamic sizes gets an engine of its own.
+    engine_per_size: bool = False
+
+    def checked(self, subgraph: Subgraph) -> "Supply":
+        """This supply, without an engine that can serve no call of `subgraph` on any GPU."""
+        if self.embedded is None:
+            self._require_permission("the library has no engines")
+            return self
+        record = self.embedded.record
+        if record.tensorrt != api.VERSION:
+            reason = f"it was built by {record.tensorrt}, and this is {api.VERSION}"
+        elif record.subgraph != fingerprint(subgraph):
+            reason = "it was built with other weights, in another precision, or before a fix"
+        elif is_outdated(record.revision, subgraph):
+            reason = "it was built before a fix"
+        elif self.refittable and not record.refittable:
+            reason = "it was not built to be refittable"
+        elif record.profile.keys() != set(profiles.dynamic_labels(subgraph)):
+            reason = "it was built for other inputs"
+        else:
+            return self
+        return self.without_engine(reason)
+
+    def plan(self, subgraph: Subgraph, sizes: Sizes, previous: Profile | None, gpu: str) -> Plan:
+        """A plan that covers `sizes`. `previous` is the profile of the latest engine."""
+        if self.embedded:
+            record = self.embedded.record
+            profile = {label: Range(*span) for label, span in record.profile.items()}
+            if record.gpu not in (None, gpu):
+                self.without_engine(f"it was built for {record.gpu}, and this is {gpu}")
+            elif record.gpu is None and api.needs_own_plan(driver.architecture_in(gpu) or ""):
+                self.without_engine(f"it was built for Ampere and later GPUs, and this is {gpu}")
+            elif not profiles.covers(profile, sizes):
+                spans = ", ".join(f"{k!r} from {v.min} to {v.max}" for k, v in profile.items())
+                self.without_engine(f"it was built for {spans}, and the call has {dict(sizes)}")
+            else:
+                self._warn_of_unused_variables(profile)
+                # TensorRT reads any buffer, and a copy would double the memory.
+                data: bytes = self.embedded.plan  # type: ignore[assignment]
+                return Plan(cache.cache_key(record.key, gpu), profile, data)
+        self._require_permission("the library has no engine that fits")
+        wanted = (
+            [profiles.exact(subgraph, sizes)]
+            if self.engine_per_size
+            else profiles.candidates(subgraph, sizes, previous)
+        )
+        return obtain_plan(
+            subgraph, wanted, gpu, refittable=self.refittable, workspace=self.workspace
+        )
+
+    def without_engine(self, reason: str) -> "Supply":
+        """Say why the library's engine is not used, or refuse if there is no other way."""
+        self._require_permission(f"an engine in the library does not fit: {reason}")
+        _log.warning("An engine in the library does not fit, so another is built: %s.", reason)
+        return replace(self, embedded=None)
+
+    def _warn_of_unused_variables(self, profile: Profile) -> None:
+        for name, is_set in (
+            (conversion.WORKSPACE, conversion.count(conversion.WORKSPACE)),
+            (conversion.MULTI_ENGINE, self.engine_per_size and profile),
+        ):
+            if is_set:
+                warn_once(f"{name} has no effect on the engines that a library holds.")
+
+    def _require_permission(self, reason: str) -> None:
+        if not self.allow_build:
+            raise BuildError(f"building engines is forbidden, and {reason}")

@@ -1,0 +1,1 @@
+"""The lowering of each family of ops, which the rules of both front ends share."""

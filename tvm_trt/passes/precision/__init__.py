@@ -1,0 +1,1 @@
+"""Mixed precision: which nodes stay in float32, and the casts around the rest."""

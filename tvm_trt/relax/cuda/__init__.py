@@ -1,0 +1,1 @@
+"""Makes the ops that are left to TVM parallel, precise and fit for a CUDA graph."""

@@ -1,0 +1,35 @@
+"""TVM's pipeline for CUDA, changed so that its kernels are parallel and fit in a CUDA graph."""
+
+from typing import Any
+
+import tvm
+from tvm.relax.backend.cuda import pipeline as stages
+
+from .empty_launches import skip_empty_launches
+from .ops import replace_serial_ops
+from .schedules import schedule_kernels
+from .identifiers import plain_identifiers
+from .kernels.table import use_gpu_forms
+from .kernels.trimming import trim_outputs_last
+from .precise_math import use_precise_math
+from .workspaces import lift_workspaces
+
+
+def cuda_pipeline(target: Any) -> Any:
+    legalizing = stages.legalize_passes(target)
+    return tvm.transform.Sequential(
+        [
+            replace_serial_ops,
+            *stages.library_dispatch_passes(target),
+            *(each for each in legalizing if each.info.name != "ApplyDefaultSchedule"),
+            use_gpu_forms,
+            schedule_kernels,
+            use_precise_math,
+            lift_workspaces,
+            trim_outputs_last,
+            *stages.dataflow_lower_passes(target),
+            skip_empty_launches,
+            *stages.finalize_passes(target),
+            plain_identifiers,
+        ]
+    )
