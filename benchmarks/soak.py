@@ -35,7 +35,7 @@ def memory_in_mb(on_gpu):
     if not on_gpu:
         return host / 1e6, 0.0
     with driver.device(0):
-        status, free, total = driver.driver().cuMemGetInfo()
+        status, free, total = driver.api().cuMemGetInfo()
     driver.check((status,))
     return host / 1e6, (total - free) / 1e6
 

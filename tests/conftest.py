@@ -3,6 +3,7 @@ import os
 import pytest
 
 from tests.support.machine import FRONTEND, HAS_GPU
+from tvm_trt_runtime import config
 from tvm_trt.frontends import frontend
 from tvm_trt_runtime.system import notices
 from tvm_trt_runtime.execution import conversion
@@ -30,7 +31,7 @@ def private_environment(tmp_path_factory):
     os.environ["TVM_TRT_VERIFY_PASSES"] = "1"
     # Relay's own build calls would try to download tuning records.
     os.environ["TOPHUB_LOCATION"] = "NONE"
-    for name in ("TVM_TRT_EXECUTOR", conversion.CACHE_DIR, *conversion.SHAPING):
+    for name in ("TVM_TRT_EXECUTOR", config.CACHE_DIR, *config.SHAPING):
         os.environ.pop(name, None)
 
 
@@ -42,5 +43,5 @@ def no_warning_given_yet():
 @pytest.fixture
 def private_rules(monkeypatch):
     """The rules that the test registers end with it."""
-    table = frontend("rules").RULES
+    table = frontend().RULES
     monkeypatch.setattr(table, "rules", dict(table.rules))

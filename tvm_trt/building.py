@@ -1,14 +1,16 @@
 """From a partitioned module to an exported library."""
 
+import functools
 import os
 from pathlib import Path
 from typing import Any
 
+from tvm_trt_runtime import bridge
 from tvm_trt_runtime.system import progress
 from tvm_trt_runtime.errors import BuildError, TvmTrtError
 from tvm_trt_runtime.system.interrupts import interruptible
 from tvm_trt_runtime.system.outputs import Inputs, output_file, refuse_overwriting
-from tvm_trt_runtime.format.checksum import seal
+from tvm_trt_runtime.format.library import finish_library
 
 from . import toolchain
 from .frontends import frontend, partition_report
@@ -37,7 +39,8 @@ class CompiledModel:
                 # TVM picks the format by the suffix.
                 linked = scratch.with_name(f"{scratch.name}.so")
                 self._executable.export_library(str(linked))
-                seal(linked)
+                module = frontend().runtime_module(self._executable)
+                finish_library(linked, functools.partial(bridge.connect().inspect, module))
                 linked.rename(scratch)
         except OSError as error:
             raise BuildError(f"cannot write {path}: {error.strerror}") from error
@@ -50,7 +53,7 @@ class CompiledModel:
 @interruptible()
 def build(mod: Any, target: Any, sources: Inputs = ()) -> CompiledModel:
     report = partition_report(mod)
-    size = _CODE_BYTES + frontend("footprint").data_bytes(mod)
+    size = _CODE_BYTES + frontend().data_bytes(mod)
     toolchain.require_temporary_room(size)
     try:
         with progress.step("Compiling with TVM"):

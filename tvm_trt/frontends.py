@@ -1,24 +1,54 @@
 """Picks the front end for the installed TVM, and reads what it stored in a module."""
 
 import functools
-import importlib
 import json
-from types import ModuleType
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, Protocol
+
+import numpy as np
 
 from tvm_trt_runtime import bridge
 from tvm_trt_runtime.errors import ModelError
 from tvm_trt_runtime.format.bundle import Bundle
 
+from .lowering.rules import RuleTable
+from .options import Options
 from .report import Report
+
+Params = Mapping[str, Any]
+
+
+class Frontend(Protocol):
+    """What the core needs of a generation of TVM. `tvm_trt.relax` and `tvm_trt.relay` give it."""
+
+    RULES: RuleTable
+
+    def ops_for_rules(self) -> Collection[str]: ...
+    def parameter_names(self, mod: Any) -> list[str]: ...
+    def rename_parameters(self, mod: Any, names: Mapping[int, str]) -> Any: ...
+    def retype_main(self, mod: Any, params: Params, dtype: str, /) -> Any: ...
+    def partition_module(
+        self, mod: Any, params: Params | None, options: Options, device: Any = None
+    ) -> Any: ...
+
+    def stored_container(self, mod: Any) -> np.ndarray: ...
+    def stored_report(self, mod: Any) -> str | None: ...
+    def data_bytes(self, mod: Any) -> int: ...
+    def build(self, mod: Any, target: Any) -> Any: ...
+    def build_plain(self, mod: Any, target: Any) -> Any: ...
+    def runtime_module(self, built: Any) -> Any: ...
 
 
 @functools.cache
-def frontend(part: str = "") -> ModuleType:
-    """`tvm_trt.relax` or `tvm_trt.relay`. Both offer the same functions, and the same parts."""
+def frontend() -> Frontend:
     bridge.connect()
-    name = f".{bridge.installed_frontend()}.{part}".rstrip(".")
-    return importlib.import_module(name, __package__)
+    if bridge.installed_frontend() == "relay":
+        from . import relay
+
+        return relay
+    from . import relax
+
+    return relax
 
 
 def partition_report(mod: Any) -> Report:
@@ -35,8 +65,7 @@ def stored_report(mod: Any) -> str | None:
 
     if not isinstance(mod, tvm.IRModule):
         raise ModelError(f"expected a tvm.IRModule, not {type(mod).__name__}")
-    stored: str | None = front.stored_report(mod)
-    return stored
+    return front.stored_report(mod)
 
 
 def stored_bundle(mod: Any) -> Bundle:

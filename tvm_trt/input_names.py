@@ -15,7 +15,7 @@ _log = logging.getLogger("tvm_trt")
 
 def with_distinct_inputs(mod: Any, weights: Collection[str] = ()) -> Any:
     """Of several parameters of `main` called "x", the later ones become "x_1", "x_2" and so on."""
-    front = frontend("renaming")
+    front = frontend()
     names = front.parameter_names(mod)
     repeated = [name for name, count in Counter(names).items() if count > 1]
     taken = {*names, *weights}

@@ -37,7 +37,7 @@ def partitioned(
 def with_io_types(mod: Any, params: Mapping[str, Any] | None, options: Options) -> Any:
     if options.keep_io_types:
         return mod
-    return frontend("io_types").retype_main(mod, params or {}, options.low_dtype)
+    return frontend().retype_main(mod, params or {}, options.low_dtype)
 
 
 def observed(mod: Any, params: Mapping[str, Any] | None, options: Options) -> Options:

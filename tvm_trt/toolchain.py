@@ -6,6 +6,7 @@ import shutil
 import signal
 import tempfile
 
+from tvm_trt_runtime import config
 from tvm_trt_runtime.errors import BuildError, UnavailableError
 
 # In the order in which TVM looks for them.
@@ -20,7 +21,7 @@ _NO_ROOM = [
 def linker() -> str:
     """The compiler that TVM will link with. TVM itself does not say when there is none."""
     for variable in _VARIABLES:
-        if command := os.environ.get(variable):
+        if command := config.text(variable):
             if not (found := shutil.which(command)):
                 raise UnavailableError(
                     f"exporting needs a C++ compiler, and {variable} is {command!r}, "

@@ -32,7 +32,7 @@ def rule(*ops: str, limits: str = "") -> Callable[[F], F]:
     """
     if not ops or not all(isinstance(op, str) for op in ops):
         raise RuleError('rule takes the names of ops, as in @tvm_trt.rule("nn.relu")')
-    known = frontend("reader").ops_for_rules()
+    known = frontend().ops_for_rules()
     for op in (op for op in ops if op not in known):
         near = ", ".join(map(repr, difflib.get_close_matches(op.lower(), known)))
         raise RuleError(
@@ -41,7 +41,7 @@ def rule(*ops: str, limits: str = "") -> Callable[[F], F]:
         )
 
     def register(lower: F) -> F:
-        frontend("rules").RULES.rule(*ops, limits=limits)(_guarded(lower))
+        frontend().RULES.rule(*ops, limits=limits)(_guarded(lower))
         return lower
 
     return register
@@ -49,7 +49,7 @@ def rule(*ops: str, limits: str = "") -> Callable[[F], F]:
 
 def load_rules(path: Path) -> None:
     """Run a Python file for the rules that it registers."""
-    table = frontend("rules").RULES.rules
+    table = frontend().RULES.rules
     before = dict(table)
     # Under a name that hides no module.
     loader = importlib.machinery.SourceFileLoader(f"tvm_trt_rules_{path.stem}", str(path))

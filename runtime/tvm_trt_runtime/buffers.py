@@ -3,13 +3,13 @@
 import ctypes
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from .ir import dtypes
 from .errors import InputError
-from .ir import Bounds, Dim
+from .ir import Bounds, Dim, Subgraph
 
 # TensorRT documents this for every input and output. It is stricter than TVM's.
 ENGINE_ALIGNMENT = 256
@@ -38,6 +38,19 @@ class Executor(Protocol):
 
     def run(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], stream: int) -> None:
         """Fill `outputs`: on the host before returning, on a GPU in the order of `stream`."""
+
+
+@runtime_checkable
+class Refittable(Protocol):
+    """An executor that takes new weights without being made again."""
+
+    def refit(self, subgraph: Subgraph) -> None: ...
+
+
+class Calibrating:
+    """The base of an executor that has to see its first calls, so that no graph may replay them."""
+
+    is_calibrating = True
 
 
 def memory_at(pointer: int, size: int) -> memoryview:

@@ -22,7 +22,7 @@ from .format.library import Library
 from .execution.runner import Runner
 from .execution.samples import seeded_sample
 from .format.bundle import TensorSpec
-from .execution.group_lock import Turns
+from .execution.group_lock import GroupLock
 from .weights import Weights, checked
 
 
@@ -92,13 +92,15 @@ class Model:
         if manifest.device == "cuda":
             _require_gpu(library)
         try:
-            module = library.load_code(self._tvm.load_module)
+            module = library.load_code(lambda path: self._tvm.load_module(path, library.facts))
         except Exception as error:  # TVM's errors share no base class.
             raise FormatError(f"TVM cannot load {library.path}: {last_line(error)}") from error
-        self._runner: Runner | None = Runner(self._tvm, module, library, session)
+        # TVM's own `export_library` stores no facts.
+        facts = library.facts or self._tvm.inspect(module, manifest, library.mentions)
+        self._runner: Runner | None = Runner(self._tvm, module, manifest, facts, session)
         self._output_names = [spec.name for spec in self.outputs]
-        # Calls share a turn, and each refit has its own.
-        self._turns = Turns() if refittable else None
+        # Calls share the lock, and a refit has it alone.
+        self._lock = GroupLock() if refittable else None
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Run the model. NumPy arrays give NumPy arrays; DLPack tensors on a GPU give the same."""
@@ -107,9 +109,9 @@ class Model:
     def _run(
         self, inputs: Mapping[str, Any], substitutes: Sequence[Executor] | None
     ) -> dict[str, Any]:
-        runner, turns = self._opened(), self._turns
-        if turns:
-            turns.enter("run")
+        runner, lock = self._opened(), self._lock
+        if lock:
+            lock.enter("run")
         try:
             results = None if substitutes else runner.repeat(inputs)
             if results is None:
@@ -119,8 +121,8 @@ class Model:
         except Exception as error:
             raise ExecutionError(f"TVM failed to run the model: {last_line(error)}") from error
         finally:
-            if turns:
-                turns.leave()
+            if lock:
+                lock.leave()
         return dict(zip(self._output_names, results, strict=True))
 
     def warmup(self, *samples: Mapping[str, Any]) -> None:
@@ -144,14 +146,14 @@ class Model:
         If one is refused, none changes. A call sees either all the old weights or all the new.
         """
         session = self._opened().session
-        if self._turns is None:
+        if self._lock is None:
             raise OptionsError("to refit a model, load it with refittable=True")
         arrays = checked(self._manifest, weights)
-        self._turns.enter(object())
+        self._lock.enter(object())
         try:
             session.refit(arrays)
         finally:
-            self._turns.leave()
+            self._lock.leave()
 
     def close(self) -> None:
         """Free the model's memory now, as dropping it would. Results stay valid."""
@@ -180,7 +182,7 @@ def run_substituted(
 
 def _require_gpu(library: Library) -> None:
     try:
-        driver.driver()
+        driver.api()
     except UnavailableError:
         raise UnavailableError(
             f"{library.path} was compiled for the target cuda, and this machine has no usable GPU. "

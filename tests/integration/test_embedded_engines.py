@@ -27,7 +27,7 @@ from tvm_trt_runtime.errors import BuildError, FormatError
 from tvm_trt_runtime.format.library import Library
 from tvm_trt_runtime.format.container import HEADER_SIZE, MAGIC
 from tvm_trt_runtime.tensorrt import profiles
-from tvm_trt_runtime.tensorrt.plan_source import Supply
+from tvm_trt_runtime.tensorrt.plan_source import PlanSource
 from tvm_trt_runtime.weights import substituted
 
 OLD, NEW = layers_weights(0), layers_weights(1)
@@ -97,8 +97,8 @@ def _plan(folder, allow_build, changes=None, weights=None, rows=3, refittable=Fa
         (subgraph, _), engine = substituted(library.bundle.subgraphs, weights), library.engines[0]
     engine = EmbeddedEngine(dataclasses.replace(engine.record, **changes or {}), engine.plan)
     sizes = dict.fromkeys(profiles.dynamic_labels(subgraph), rows)
-    supply = Supply(engine, refittable, allow_build).checked(subgraph)
-    return supply.plan(subgraph, sizes, None, "mine").data is engine.plan
+    source = PlanSource(engine, refittable, allow_build).checked(subgraph)
+    return source.plan(subgraph, sizes, None, "mine").data is engine.plan
 
 
 def test_a_plan_that_fits_is_taken(folder, log):

@@ -11,7 +11,7 @@ from tvm_trt_runtime.ir import Node, Subgraph, Tensor
 from tvm_trt_runtime.ir import primitives as p
 from tvm_trt_runtime.tensorrt.build.ahead import build_engine
 from tvm_trt_runtime.tensorrt.profiles import Range
-from tvm_trt_runtime.tensorrt.plan_source import Supply
+from tvm_trt_runtime.tensorrt.plan_source import PlanSource
 
 
 def manifest(**options):
@@ -35,30 +35,30 @@ def test_the_workspace_limits_the_builder_and_the_variable_wins(monkeypatch):
     with pytest.raises(BuildError, match="workspace"):
         build_engine(hungry(), manifest(workspace_bytes=1024), False)
     with pytest.raises(BuildError, match="workspace"):
-        Supply(workspace=1024).plan(hungry(), {}, None, "any")
+        PlanSource(workspace=1024).plan(hungry(), {}, None, "any")
     monkeypatch.setenv("TVM_TENSORRT_MAX_WORKSPACE_SIZE", str(2**24))
     assert build_engine(hungry(), manifest(workspace_bytes=1024), False).plan
 
 
 def test_an_engine_per_size_is_built_for_that_size_alone():
-    plan = Supply(engine_per_size=True).plan(dense(), {"n": 3}, None, "any")
+    plan = PlanSource(engine_per_size=True).plan(dense(), {"n": 3}, None, "any")
     assert plan.profile == {"n": Range(3, 3, 3)}
 
 
 def test_the_cache_folder_gets_the_plan_unless_ours_is_set(monkeypatch, tmp_path, caplog):
     monkeypatch.setenv("TVM_TENSORRT_CACHE_DIR", str(tmp_path))
-    Supply().plan(dense(), {"n": 1}, None, "any")
+    PlanSource().plan(dense(), {"n": 1}, None, "any")
     assert not list(tmp_path.iterdir())
     assert caplog.text.count("TVM_TENSORRT_CACHE_DIR has no effect") == 1
     monkeypatch.delenv("TVM_TRT_CACHE_DIR")
-    plan = Supply().plan(dense(), {"n": 1}, None, "any")
+    plan = PlanSource().plan(dense(), {"n": 1}, None, "any")
     assert (tmp_path / f"{plan.key}.plan").exists()
 
 
 def test_engines_in_the_library_are_not_built_again_for_a_variable(monkeypatch, caplog):
     engine = build_engine(dense(), manifest(), False)
     monkeypatch.setenv("TVM_TENSORRT_MAX_WORKSPACE_SIZE", "1024")
-    plan = Supply(engine, engine_per_size=True).plan(dense(), {"n": 1}, None, "any")
+    plan = PlanSource(engine, engine_per_size=True).plan(dense(), {"n": 1}, None, "any")
     assert plan.data is engine.plan
     assert "TVM_TENSORRT_MAX_WORKSPACE_SIZE has no effect" in caplog.text
     assert "TVM_TENSORRT_MULTI_ENGINE has no effect" in caplog.text

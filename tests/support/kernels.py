@@ -6,7 +6,7 @@ import numpy as np
 
 import tvm_trt
 from tests.support.checks import assert_close
-from tvm_trt_runtime.bridge.capturing import modules_in, obstacle
+from tvm_trt_runtime.bridge.inspection import modules_in, obstacle
 from tvm_trt_runtime.cuda.graphs.graph_cache import CALLS_TO_SETTLE
 
 

@@ -5,6 +5,7 @@ import dataclasses
 import json
 import os
 
+from tvm_trt_runtime import config
 from tvm_trt_runtime import Model, bridge
 from tvm_trt_runtime.cuda import driver
 from tvm_trt_runtime.errors import OptionsError
@@ -34,7 +35,7 @@ def execute(arguments: argparse.Namespace) -> int:
         given = arguments.inputs
         arrays = read_inputs(given, manifest) if given else seeded_sample(manifest)
         model = Model(library, arguments.executor, arguments.weights, cuda_graphs=graphs)
-    on_cpu = (arguments.executor or os.environ.get("TVM_TRT_EXECUTOR")) == "reference"
+    on_cpu = (arguments.executor or config.text(config.EXECUTOR)) == "reference"
     gpu = None if on_cpu else driver.current_device_index()
     on_host = arguments.host or on_cpu or manifest.device == "cpu"
     place = bridge.connect().from_numpy

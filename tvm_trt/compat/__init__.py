@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tvm_trt_runtime import bridge
-from tvm_trt_runtime.execution import conversion
+from tvm_trt_runtime.execution import conversion as at_load
 from tvm_trt_runtime.errors import UnavailableError
 from tvm_trt_runtime.system.notices import warn_once
 
@@ -36,7 +36,7 @@ __all__ = [
 ]
 
 _hooks = importlib.import_module(f".{bridge.installed_frontend()}_hooks", __name__)
-conversion.converter = conversion.executor_for
+at_load.converter = conversion.executor_for
 
 
 def partition_for_tensorrt(

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 
-from tvm_trt_runtime.buffers import Buffer, Executor
+from tvm_trt_runtime.buffers import Buffer, Calibrating, Executor
 from tvm_trt_runtime.system.notices import warn_once
 from tvm_trt_runtime.ir import Node, Subgraph, Tensor
 from tvm_trt_runtime.ir.dataflow import Dataflow
@@ -16,7 +16,7 @@ from ..partitioning import Region
 from ..partitioning.passes import apply_passes
 from ..passes.quantization.quantize import dense_weight
 from ..passes.precision.statistics import ObservedOptions, Statistics
-from ..report.summary import Partition, summarize
+from ..report import Partition, summarize
 
 
 def converted(subgraph: Subgraph, options: Options) -> tuple[Subgraph, Partition]:
@@ -41,12 +41,12 @@ def executor_for(conversion: Conversion, make: MakeExecutor, subgraph: Subgraph)
     if conversion.calibration_calls:
         flow = Dataflow(subgraph)
         if products := {node for node in subgraph.nodes if dense_weight(flow, node)}:
-            return _Calibrating(subgraph, products, conversion, make)
-        warn_once("INT8 has no effect on a partition without a matrix product by a constant.")
+            return _Calibrator(subgraph, products, conversion, make)
+        warn_once("INT8 has no effect on a partition without a matmul by a constant.")
     return make(converted(subgraph, Options(precision="fp16"))[0] if conversion.fp16 else subgraph)
 
 
-class _Calibrating:
+class _Calibrator(Calibrating):
     """Serves its first calls in float32 on the CPU, where inner values can be seen."""
 
     def __init__(
@@ -55,7 +55,6 @@ class _Calibrating:
         # Only calibration needs onnxruntime, which is slow to import.
         from ..observing.tracing import Tracer
 
-        self.can_be_replayed = False
         self._subgraph, self._make = subgraph, make
         self._calls_left = conversion.calibration_calls
         statistics = Statistics(draw_rows=True)
@@ -80,4 +79,4 @@ class _Calibrating:
                     warn_once(f"INT8 leaves some nodes as they are: {reason}.")
                 self._executor, self._pending = self._make(subgraph), None
         self._executor.run(inputs, outputs, stream)
-        self.can_be_replayed = True
+        self.is_calibrating = False

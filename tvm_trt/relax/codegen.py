@@ -1,4 +1,4 @@
-"""Carries the container from the pass to `RunCodegen`, and builds a module into a library."""
+"""Carries the container from the pass to `RunCodegen`."""
 
 import json
 from collections.abc import Sequence
@@ -68,22 +68,3 @@ def _codegen(functions: Sequence[Any], options: Any, constant_names: Any) -> lis
     return [compile_stubs(np.from_dlpack(container), stubs)]
 
 
-def build(mod: Any, target: Any) -> Any:
-    """Compile a partitioned module. The result has `export_library`."""
-    if CONTAINER in mod.attrs:
-        # With no partition the codegen is never called, yet `load` needs the manifest.
-        holder = compile_stubs(stored_container(mod), {})
-        mod = mod.with_attr("external_mods", [*mod.attrs.get("external_mods", ()), holder])
-    mod = relax.transform.RunCodegen()(mod)
-    pipeline = cuda_pipeline(target) if target.kind.name == "cuda" else "default"
-    with tvm.transform.PassContext(disabled_pass=_unsafe_passes(mod)):
-        return tvm.compile(mod, target=target, relax_pipeline=pipeline)
-
-
-def _unsafe_passes(mod: Any) -> list[str]:
-    """After an `if`, TVM's memory plan reuses storage that only one branch allocated."""
-    found: list[Any] = []
-    for function in mod.functions.values():
-        if isinstance(function, relax.Function):
-            tvm_ffi.structural_walk(function.body, (relax.If, found.append))
-    return ["StaticPlanBlockMemory"] if found else []

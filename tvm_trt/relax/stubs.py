@@ -14,7 +14,8 @@ import numpy as np
 import tvm
 import tvm_ffi.libinfo
 
-from tvm_trt_runtime.bridge import RUN_FUNCTION
+from tvm_trt_runtime import config
+from tvm_trt_runtime.bridge.names import RUN_FUNCTION
 from tvm_trt_runtime.errors import BuildError, UnavailableError
 from tvm_trt_runtime.format.container import ALIGNMENT
 
@@ -84,7 +85,7 @@ def compile_stubs(container: np.ndarray, stubs: Mapping[str, int]) -> Any:
 
 
 def _compiler() -> list[str]:
-    for command in map(shlex.split, (os.environ.get("CC", ""), "cc", "gcc", "clang")):
+    for command in map(shlex.split, (config.text("CC") or "", "cc", "gcc", "clang")):
         if command and shutil.which(command[0]):
             return command
     raise UnavailableError("compiling needs a C compiler: install gcc and g++, or set CC")

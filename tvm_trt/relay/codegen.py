@@ -1,4 +1,4 @@
-"""Carries the container from the pass to Relay's build, and builds a module into a library."""
+"""Carries the container from the pass to Relay's build."""
 
 import json
 from collections.abc import Sequence
@@ -64,47 +64,3 @@ def _constants(function: Any, symbol: str) -> dict[str, Any]:
     return {}
 
 
-def build(mod: Any, target: Any) -> Any:
-    """Compile a partitioned module. The result has `export_library`."""
-    with without_downloads(), for_newer_cuda():
-        try:
-            built, library = _compile(mod, target, {})
-        except IndexError:
-            # TVM's GPU schedule for a transposition fails if that is fused with a fill.
-            built, library = _compile(mod, target, {"relay.FuseOps.max_depth": 1})
-    if (container := mod.get_attr(CONTAINER)) is not None:
-        # With no partition the codegen is never called, yet `load` needs the manifest.
-        library.import_module(compile_stubs(container.numpy(), 1))
-    return built
-
-
-def _compile(mod: Any, target: Any, config: dict[str, int]) -> tuple[Any, Any]:
-    """What can be exported, and the module of its kernels."""
-    with tvm.transform.PassContext(opt_level=3, config=config):
-        if _needs_virtual_machine(mod):
-            executable = relay.vm.compile(mod, target=target)
-            return executable.mod, executable.lib
-        built = relay.build(mod, target=target)
-        return built, built.get_lib()
-
-
-def _needs_virtual_machine(mod: Any) -> bool:
-    """The graph executor, which is the faster one, takes only static dataflow."""
-    found = []
-
-    def visit(expr: Any) -> None:
-        if isinstance(expr, relay.Call):
-            callee = expr.op
-            is_partition = isinstance(callee, relay.GlobalVar) and attribute(
-                mod[callee], "Compiler"
-            )
-            if not (is_partition or isinstance(callee, tvm.ir.Op)):
-                found.append(expr)
-        is_typed = isinstance(expr, relay.Call | relay.Var)
-        if isinstance(expr, relay.If | relay.Match) or (
-            is_typed and relay.ty.is_dynamic(expr.checked_type)
-        ):
-            found.append(expr)
-
-    relay.analysis.post_order_visit(mod["main"], visit)
-    return bool(found)

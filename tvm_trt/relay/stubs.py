@@ -7,7 +7,7 @@ import numpy as np
 import tvm
 from tvm import tir
 
-from tvm_trt_runtime.bridge import RUN_FUNCTION
+from tvm_trt_runtime.bridge.names import RUN_FUNCTION
 
 from ..stubs import stub_symbol
 

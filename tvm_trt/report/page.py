@@ -14,7 +14,7 @@ from . import text
 from .graph import Graph
 from .layers import graph_of_layers
 from .layout import NODE_HEIGHT, NODE_WIDTH, lay_out
-from .summary import Report
+from .summary import Report, headline
 
 _SCRIPTS = ("model.js", "canvas.js", "panels.js", "main.js")
 
@@ -39,7 +39,7 @@ def render_page(bundle: Bundle, title: str) -> str:
 def _texts(bundle: Bundle, report: Report, graph: Graph, title: str) -> dict[str, Any]:
     return {
         "title": title,
-        "headline": text.headline(report),
+        "headline": headline(report),
         "isWhole": bool(bundle.graph),
         "bounds": [text.describe_bounds(*each) for each in bundle.manifest.bounds.items()],
         "partitions": [

@@ -14,7 +14,8 @@ from tvm_trt_runtime.ir import Subgraph, Tensor
 from tvm_trt_runtime.format.bundle import TensorSpec
 
 from .precision import Precision
-from .text import render
+from .entries import Fallback, Partition, Remedy
+from .text import counted, entry_lines
 
 
 class _Step(Protocol):
@@ -40,41 +41,6 @@ Region = TypeVar("Region", bound=_Region)
 
 
 @dataclass(frozen=True)
-class Partition:
-    """One TensorRT engine. `ops` and `composites` count its call sites by kind."""
-
-    inputs: tuple[TensorSpec, ...]
-    outputs: tuple[TensorSpec, ...]
-    ops: dict[str, int]
-    composites: dict[str, int]
-    weight_bytes: int
-    precision: Precision = field(default_factory=Precision)
-
-
-@dataclass(frozen=True)
-class Fallback:
-    """The calls of one op that stay in TVM for one reason. `nodes` has their names."""
-
-    op: str
-    reason: str
-    count: int
-    nodes: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Remedy:
-    """One change to the model or the options.
-
-    `fallbacks` are the places in the report of those that it concerns. `partitions` is how many
-    there would be if they ran on TensorRT, or None where that was not worked out.
-    """
-
-    advice: str
-    fallbacks: tuple[int, ...]
-    partitions: int | None
-
-
-@dataclass(frozen=True)
 class Report:
     """How a model was partitioned. `str` gives it as text."""
 
@@ -97,7 +63,13 @@ class Report:
         return report
 
     def __str__(self) -> str:
-        return render(self)
+        entries = entry_lines(self.partitions, self.fallbacks, self.remedies)
+        return "\n".join([headline(self), *entries])
+
+
+def headline(report: Report) -> str:
+    partitions = counted(len(report.partitions), "partition")
+    return f"{report.offloaded_ops} of {report.total_ops} ops run on TensorRT, in {partitions}."
 
 
 def summarize(

@@ -1,6 +1,5 @@
 """The report as text for a terminal."""
 
-from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -10,9 +9,8 @@ from tvm_trt_runtime.ir import Bounds, Node, Weight
 from tvm_trt_runtime.format.bundle import TensorSpec
 from tvm_trt_runtime.text import printable as printable
 
-if TYPE_CHECKING:
-    from .precision import Precision
-    from .summary import Partition, Remedy, Report
+from .entries import Fallback, Partition, Remedy
+from .precision import Precision
 
 NAMES_SHOWN = 3
 
@@ -39,39 +37,36 @@ def describe_bounds(label: str, bounds: Bounds) -> str:
     return printable(f"{label}: {bounds.min} to {bounds.max}, tuned for {bounds.opt}")
 
 
-def headline(report: Report) -> str:
-    partitions = _counted(len(report.partitions), "partition")
-    return f"{report.offloaded_ops} of {report.total_ops} ops run on TensorRT, in {partitions}."
-
-
-def render(report: Report) -> str:
-    lines = [headline(report)]
-    for number, partition in enumerate(report.partitions):
+def entry_lines(
+    partitions: Sequence[Partition], fallbacks: Sequence[Fallback], remedies: Sequence[Remedy]
+) -> list[str]:
+    lines = []
+    for number, partition in enumerate(partitions):
         lines.append(f"Partition {number}: {describe_size(partition)}")
         lines += [f"  in   {describe_tensor(spec)}" for spec in partition.inputs]
         lines += [f"  out  {describe_tensor(spec)}" for spec in partition.outputs]
         if _is_worth_telling(partition.precision):
             lines += [f"  {line}" for line in precision_lines(partition.precision)]
-    if report.fallbacks:
+    if fallbacks:
         lines.append("Left to TVM:")
-    for fallback in report.fallbacks:
+    for fallback in fallbacks:
         names = _some(fallback.nodes)
         lines.append(printable(f"  {fallback.count} x {fallback.op} ({names}): {fallback.reason}"))
-    if report.remedies:
+    if remedies:
         lines.append("What would remove the cuts:")
-    for remedy in report.remedies:
-        ops = dict.fromkeys(report.fallbacks[place].op for place in remedy.fallbacks)
+    for remedy in remedies:
+        ops = dict.fromkeys(fallbacks[place].op for place in remedy.fallbacks)
         text = (
-            f"  {_some(list(ops))}: {remedy.advice} {describe_gain(remedy, len(report.partitions))}"
+            f"  {_some(list(ops))}: {remedy.advice} {describe_gain(remedy, len(partitions))}"
         )
         lines.append(printable(text.rstrip()))
-    return "\n".join(lines)
+    return lines
 
 
 def describe_gain(remedy: Remedy, now: int) -> str:
     if (then := remedy.partitions) is None:
         return ""
-    partitions = _counted(then, "partition")
+    partitions = counted(then, "partition")
     if then > now > 0:
         return f"That adds a cut: {partitions} in all."
     return f"Still {partitions}." if then == now else f"Then {partitions}, not {now}."
@@ -79,7 +74,7 @@ def describe_gain(remedy: Remedy, now: int) -> str:
 
 def describe_size(partition: Partition) -> str:
     ops, megabytes = sum(partition.ops.values()), partition.weight_bytes / 1e6
-    return f"{_counted(ops, 'op')}, {megabytes:.1f} MB of weights"
+    return f"{counted(ops, 'op')}, {megabytes:.1f} MB of weights"
 
 
 def precision_lines(precision: Precision) -> list[str]:
@@ -100,7 +95,7 @@ def _is_worth_telling(precision: Precision) -> bool:
     return bool(is_low or precision.kept_fp32 or precision.not_quantized)
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 

@@ -52,7 +52,7 @@ def _run_module(model: Any, samples: Sequence[Arrays], manifest: Manifest) -> Ou
     tvm = bridge.connect()
     with tempfile.TemporaryDirectory(prefix="tvm_trt-") as folder:
         path = str(Path(folder, "original.so"))
-        frontend("plain").build_plain(model, host_target()).export_library(path)
+        frontend().build_plain(model, host_target()).export_library(path)
         program = tvm.Program(tvm.load_module(path), manifest, None)
     results = (program([tvm.from_numpy(x, None) for x in each.values()]) for each in samples)
     return [list(map(tvm.to_numpy, outputs)) for outputs in results]

@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tvm_trt_runtime import config
 from tvm_trt_runtime.cuda import driver
 from tvm_trt_runtime.system import progress
 from tvm_trt_runtime.execution.session import executor_class
@@ -55,7 +56,7 @@ class Verifier:
         tolerance: float | None,
     ) -> None:
         options = self._options = checked_options(options)
-        self._executor = executor or os.environ.get("TVM_TRT_EXECUTOR") or _best_executor()
+        self._executor = executor or config.text(config.EXECUTOR) or _best_executor()
         self._make = executor_class(self._executor)
         self._tolerance = _checked_tolerance(tolerance, options, self._executor)
         frontend()

@@ -15,10 +15,11 @@ from typing import Any
 import numpy as np
 import tvm_ffi
 
+from .. import config
 from ..ir import dtypes
 from ..cuda.dlpack import CUDA
+from .names import VIEW_FUNCTION
 
-VIEW_FUNCTION = "runtime.TVMTensorCreateView"
 NAIVE_ALLOCATOR, _POOLED_ALLOCATOR = 1, 2
 
 _function = functools.cache(tvm_ffi.get_global_func)
@@ -28,7 +29,7 @@ _function = functools.cache(tvm_ffi.get_global_func)
 def load_runtime() -> bool:
     """Load the libraries of TVM's wheel, as `import tvm` would. False for any other build."""
     spec = importlib.util.find_spec("tvm")
-    if os.environ.get("TVM_LIBRARY_PATH") or not (spec and spec.origin):
+    if config.text("TVM_LIBRARY_PATH") or not (spec and spec.origin):
         return False
     folder = Path(spec.origin).with_name("lib")
     try:

@@ -16,19 +16,23 @@ import tvm_ffi
 
 from .. import call_context, errors
 from ..buffers import Buffer
-from ..execution.recorder import Traced
+from ..execution.protocols import Traced
 from ..format.bundle import Manifest
-from . import EMPTY_POOL_FUNCTION, MOVE_FUNCTION, RUN_FUNCTION
-from .capturing import modules_in, obstacle
+from ..format.program import ProgramFacts
+from . import trim  # noqa: F401  (it registers its function)
+from .bytecode import inspect as inspect
+from .bytecode import needs_python
+from .names import EMPTY_POOL_FUNCTION, MOVE_FUNCTION, RUN_FUNCTION
 from ..cuda.dlpack import gpu_index
-from .native import NAIVE_ALLOCATOR, copy_to, device, empty, load_runtime, virtual_machine
+from .native import NAIVE_ALLOCATOR, device, load_runtime, virtual_machine
+from .native import copy_to as copy_to
+from .native import empty as empty
 from .native import from_numpy as from_numpy
 from .native import to_numpy as to_numpy
 from .native import view as view
 from ..execution.session import run_partition
 
-# Whether a call that gets device tensors does all of its work on TVM's current stream.
-STAYS_ON_STREAM = True
+TRACES_IN_PLACE = True
 
 _class_lock = threading.Lock()
 
@@ -60,21 +64,16 @@ def _buffer(argument: Any) -> Buffer:
     return Buffer(argument.data_ptr(), tuple(argument.shape), gpu_index(argument))
 
 
-def load_module(path: str) -> Any:
+def load_module(path: str, facts: ProgramFacts | None) -> Any:
+    """Without TVM's Python package where that is possible, since it is slow to import."""
     module = None
-    if "tvm" not in sys.modules and load_runtime():
+    if "tvm" not in sys.modules and not (facts and facts.needs_python) and load_runtime():
         # After a failure it is loaded again, once TVM has registered all that it has.
         with suppress(Exception):
             module = tvm_ffi.load_module(path)
-    # Python compiles TVM's kernels, and holds functions that a plain program does not call.
-    if module is None or is_built_for_cuda(module) or obstacle(module):
+    if module is None or (facts is None and needs_python(module)):
         import tvm  # noqa: F401
     return tvm_ffi.load_module(path) if module is None else module
-
-
-def is_built_for_cuda(module: Any) -> bool:
-    """With no kernels, a library serves either device."""
-    return any(each.kind == "cuda" for each in modules_in(module))
 
 
 def from_dlpack(tensor: Any) -> Any:
@@ -117,11 +116,6 @@ def empty_pool() -> None:
         clear()
 
 
-def layout(tensor: Any) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
-    """The dtype, the shape, and the strides in elements."""
-    return str(tensor.dtype), tuple(tensor.shape), tuple(tensor.strides)
-
-
 def is_compact(tensor: Any) -> bool:
     return bool(tensor.is_contiguous())
 
@@ -133,10 +127,6 @@ def address(tensor: Any) -> int:
 def reference_count(tensor: Any) -> ctypes.c_uint32:
     """The live counter, with which TVM's C ABI starts every object."""
     return ctypes.c_uint32.from_address(tensor.__chandle__())
-
-
-def obstacle_to_capture(module: Any, mentions: Callable[[bytes], bool]) -> str | None:
-    return obstacle(module, mentions)
 
 
 class Program:
@@ -161,8 +151,6 @@ class Program:
 class Tracer:
     """The main function on a virtual machine that tells which memory each run has used."""
 
-    READS_IN_PLACE = True
-
     def __init__(self, module: Any, manifest: Manifest, gpu: int | None) -> None:
         self._gpu = gpu
         storages: list[tuple[Any, int]] = []
@@ -181,7 +169,7 @@ class Tracer:
 
     def __call__(self, inputs: Sequence[Any]) -> Traced:
         outputs = _flatten(self._machine["main"](*inputs))
-        counts = call_context.current().row_counts or {}
+        counts = capture.row_counts if (capture := call_context.current().capture) else {}
         storages, self._storages[:] = self._storages[:], []
         if not all(isinstance(t, tvm_ffi.Tensor) and gpu_index(t) == self._gpu for t in outputs):
             raise errors.ExecutionError("an output is not a tensor on the GPU")

@@ -20,14 +20,15 @@ from tvm.runtime.vm import VirtualMachine
 from ..ir import dtypes
 from ..buffers import Buffer
 from ..errors import InputError
-from ..execution.recorder import Traced
+from ..execution.protocols import Traced
 from ..format.bundle import Manifest
-from . import EMPTY_POOL_FUNCTION, RUN_FUNCTION
+from .. import call_context
+from ..format.program import Mentions, ProgramFacts, obstacle_in_manifest
+from .names import EMPTY_POOL_FUNCTION, RUN_FUNCTION
 from ..cuda.dlpack import CUDA
 from ..execution.session import run_partition
 
-# Relay's executors copy inputs, outputs and sizes on the default stream, whichever is current.
-STAYS_ON_STREAM = False
+TRACES_IN_PLACE = False
 
 _NOT_CAPTURED = {
     b"TVMBackendAllocWorkspace": "a kernel of TVM's borrows memory while it runs",
@@ -35,7 +36,6 @@ _NOT_CAPTURED = {
     b'"__copy"': "TVM copies between devices",
 }
 
-_thread = threading.local()
 _cuda_stream = tvm.get_global_func("runtime.get_cuda_stream", allow_missing=True)
 
 
@@ -47,7 +47,7 @@ def _run(container: ctypes.c_void_p, partition: int, values: ctypes.c_void_p, co
         run_partition(container.value or 0, partition, buffers, current_stream(buffers[-1].gpu))
     except BaseException as error:
         # An exception would reach the caller of the stub with no text.
-        _thread.error = error
+        call_context.current().error = error
         _LIB.TVMAPISetLastError(f"{type(error).__name__}: {error}".encode())
         return -1
     return 0
@@ -80,12 +80,28 @@ def empty_pool() -> None:
         clear()
 
 
-def load_module(path: str) -> Any:
+def load_module(path: str, facts: ProgramFacts | None) -> Any:
     # `tvm.runtime.load_module` would resolve the link that gives this load a name of its own.
     return tvm.runtime._ffi_api.ModuleLoadFromFile(path, "so")
 
 
-def is_built_for_cuda(module: Any) -> bool:
+def inspect(module: Any, manifest: Manifest, mentions: Mentions) -> ProgramFacts:
+    on_gpu = manifest.device == "cuda" if manifest.device else _is_built_for_cuda(module)
+    if module.type_key == "GraphExecutorFactory":
+        obstacle = next((reason for name, reason in _NOT_CAPTURED.items() if mentions(name)), None)
+    else:
+        obstacle = "Relay's virtual machine computes sizes on the host"
+    return ProgramFacts(
+        on_gpu,
+        on_any_device=False,
+        # Relay's executors copy inputs, outputs and sizes on the default stream.
+        stays_on_stream=False,
+        needs_python=True,
+        capture_obstacle=obstacle_in_manifest(manifest, on_gpu) or obstacle,
+    )
+
+
+def _is_built_for_cuda(module: Any) -> bool:
     """A model that is all engines has no kernel to tell by, so ask where its tensors are."""
     if module.type_key == "VMExecutable":
         return f"device type {CUDA}," in module["get_virtual_devices"]()
@@ -150,13 +166,6 @@ def reference_count(tensor: Any) -> ctypes.c_uint32:
     return ctypes.c_uint32.from_address(header_end - ctypes.sizeof(ctypes.c_void_p) - 4)
 
 
-def obstacle_to_capture(module: Any, mentions: Callable[[bytes], bool]) -> str | None:
-    """`mentions` tells whether the library's code holds a name."""
-    if module.type_key != "GraphExecutorFactory":
-        return "Relay's virtual machine computes sizes on the host"
-    return next((reason for name, reason in _NOT_CAPTURED.items() if mentions(name)), None)
-
-
 def copy_to(tensor: Any, gpu: int | None) -> Any:
     return tensor.copyto(_device(gpu))
 
@@ -171,19 +180,19 @@ class Program:
         # Each of TVM's executors serves one thread.
         self._thread = threading.local()
 
+    def has_its_constants(self) -> bool:
+        return bool(vars(self._thread))
+
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
-        _thread.error = None
         is_graph = self._module.type_key == "GraphExecutorFactory"
         try:
             return self._run_graph(inputs) if is_graph else self._run_machine(inputs)
         except Exception:
             # A virtual machine keeps the frames of a call that failed.
             vars(self._thread).pop("machine", None)
-            if _thread.error is not None:
-                raise _thread.error from None
+            if error := call_context.current().error:
+                raise error from None
             raise
-        finally:
-            _thread.error = None
 
     def _run_graph(self, inputs: Sequence[Any]) -> list[Any]:
         if not hasattr(self._thread, "graph"):
@@ -204,8 +213,6 @@ class Program:
 
 class Tracer:
     """A graph executor for one recording. All its memory is its own, and none moves."""
-
-    READS_IN_PLACE = False
 
     def __init__(self, module: Any, manifest: Manifest, gpu: int | None) -> None:
         self._graph = GraphModule(module["default"](_device(gpu)))

@@ -11,9 +11,8 @@ import tvm_ffi
 from .. import call_context
 from ..cuda import driver
 from ..cuda.dlpack import gpu_index
+from .names import TRIM_FUNCTION
 from .native import view
-
-TRIM_FUNCTION = "tvm_trt.trim.v1"
 
 
 def _read_count(count: Any, stream: int) -> int:
@@ -28,8 +27,8 @@ def _read_count(count: Any, stream: int) -> int:
 
 @tvm_ffi.register_global_func(TRIM_FUNCTION, override=True)
 def _trim(padded: Any, count: Any) -> Any:
-    if (counts := call_context.current().row_counts) is not None:
-        counts[padded.data_ptr()] = count
+    if capture := call_context.current().capture:
+        capture.row_counts[padded.data_ptr()] = count
         return padded
     stream = 0 if gpu_index(count) is None else tvm_ffi.get_raw_stream(count.device)
     return view(padded, (_read_count(count, stream), *padded.shape[1:]))

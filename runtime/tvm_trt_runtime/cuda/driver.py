@@ -21,25 +21,25 @@ _NO_GPU = (
 
 
 @functools.cache
-def driver() -> Any:
+def api() -> Any:
     """The initialised driver API."""
     try:
-        from cuda.bindings import driver as api
+        from cuda.bindings import driver
     except ImportError as error:
         raise UnavailableError(f"{error}. Install it with: pip install cuda-bindings") from None
     try:
-        (status,) = api.cuInit(0)
+        (status,) = driver.cuInit(0)
     except (RuntimeError, OSError):
         raise UnavailableError(_NO_GPU.format("the NVIDIA driver is not installed")) from None
     if status:
         raise UnavailableError(_NO_GPU.format(status.name))
-    return api
+    return driver
 
 
 def check(result: tuple[Any, ...]) -> Any:
     """The value of a driver call, which comes after its status."""
     if result[0]:
-        is_forked = result[0] == driver().CUresult.CUDA_ERROR_NOT_INITIALIZED
+        is_forked = result[0] == api().CUresult.CUDA_ERROR_NOT_INITIALIZED
         hint = ". A forked child cannot use its parent's GPU: spawn it." if is_forked else ""
         raise ExecutionError(f"CUDA failed with {result[0].name}{hint}")
     return result[-1]
@@ -49,34 +49,33 @@ class Device:
     """A GPU, through the primary context that TVM, TensorRT and PyTorch share."""
 
     def __init__(self, index: int) -> None:
-        api = driver()
         if not 0 <= index < device_count():
             raise UnavailableError(f"there is no GPU with index {index}")
-        handle = check(api.cuDeviceGet(index))
+        handle = check(api().cuDeviceGet(index))
         self.index = index
-        self._context = check(api.cuDevicePrimaryCtxRetain(handle))
-        name = check(api.cuDeviceGetName(256, handle)).split(b"\0")[0].decode()
+        self._context = check(api().cuDevicePrimaryCtxRetain(handle))
+        name = check(api().cuDeviceGetName(256, handle)).split(b"\0")[0].decode()
         major, minor = (
-            check(api.cuDeviceGetAttribute(attribute, handle))
+            check(api().cuDeviceGetAttribute(attribute, handle))
             for attribute in (
-                api.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-                api.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                api().CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                api().CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
             )
         )
         self._streams: dict[bool, Stream] = {}
         self._lock = threading.Lock()
         # CUDA refuses to wait for a device while one of its streams is being captured.
         self.capturing = threading.RLock()
-        self.memory_size = int(check(api.cuDeviceTotalMem(handle)))
+        self.memory_size = int(check(api().cuDeviceTotalMem(handle)))
         self.architecture = f"sm_{major}{minor}"
         self.description = f"{name} ({self.architecture})"
 
     def __enter__(self) -> "Device":
-        check(driver().cuCtxPushCurrent(self._context))
+        check(api().cuCtxPushCurrent(self._context))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        driver().cuCtxPopCurrent()
+        api().cuCtxPopCurrent()
 
     def default_stream(self) -> int:
         """Stands in for CUDA's default stream, on which TensorRT would synchronise in every call.
@@ -98,7 +97,7 @@ class Device:
     def wait(self) -> None:
         """Wait for the work of all streams."""
         with self.capturing, self:
-            check(driver().cuCtxSynchronize())
+            check(api().cuCtxSynchronize())
 
     def release_with(self, owner: object, release: Any, handle: Any) -> None:
         """Call `release(handle)` in this device's context once `owner` is gone."""
@@ -130,11 +129,11 @@ def device(index: int) -> Device:
 
 @functools.cache
 def device_count() -> int:
-    return int(check(driver().cuDeviceGetCount()))
+    return int(check(api().cuDeviceGetCount()))
 
 
 def current_device_index() -> int:
-    status, handle = driver().cuCtxGetDevice()
+    status, handle = api().cuCtxGetDevice()
     return 0 if status else int(handle)
 
 
@@ -143,41 +142,41 @@ class Memory:
 
     def __init__(self, gpu: Device, size: int) -> None:
         self.size = size
-        self.pointer = int(check(driver().cuMemAlloc(max(size, 1))))
-        gpu.release_with(self, driver().cuMemFree, self.pointer)
+        self.pointer = int(check(api().cuMemAlloc(max(size, 1))))
+        gpu.release_with(self, api().cuMemFree, self.pointer)
 
 
 class PinnedMemory:
     """Like `Memory`, for host memory that the GPU copies with no help from the processor."""
 
     def __init__(self, gpu: Device, size: int) -> None:
-        self.pointer = int(check(driver().cuMemAllocHost(size)))
-        gpu.release_with(self, driver().cuMemFreeHost, self.pointer)
+        self.pointer = int(check(api().cuMemAllocHost(size)))
+        gpu.release_with(self, api().cuMemFreeHost, self.pointer)
 
 
 class Stream:
     """Needs the device to be current. CUDA can keep it in order with the default stream."""
 
     def __init__(self, gpu: Device, follows_default: bool) -> None:
-        flags = 0 if follows_default else int(driver().CUstream_flags.CU_STREAM_NON_BLOCKING)
-        self.handle = int(check(driver().cuStreamCreate(flags)))
-        gpu.release_with(self, driver().cuStreamDestroy, self.handle)
+        flags = 0 if follows_default else int(api().CUstream_flags.CU_STREAM_NON_BLOCKING)
+        self.handle = int(check(api().cuStreamCreate(flags)))
+        gpu.release_with(self, api().cuStreamDestroy, self.handle)
 
 
 class Event:
     """Needs the device to be current, for its methods too."""
 
     def __init__(self, gpu: Device) -> None:
-        untimed = int(driver().CUevent_flags.CU_EVENT_DISABLE_TIMING)
-        self._handle = check(driver().cuEventCreate(untimed))
-        gpu.release_with(self, driver().cuEventDestroy, self._handle)
+        untimed = int(api().CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        self._handle = check(api().cuEventCreate(untimed))
+        gpu.release_with(self, api().cuEventDestroy, self._handle)
 
     def record(self, stream: int) -> None:
-        check(driver().cuEventRecord(self._handle, stream))
+        check(api().cuEventRecord(self._handle, stream))
 
     def precede(self, stream: int) -> None:
         """What is queued on `stream` from now on waits for the latest record."""
-        check(driver().cuStreamWaitEvent(stream, self._handle, 0))
+        check(api().cuStreamWaitEvent(stream, self._handle, 0))
 
 
 def stream_identity(stream: int) -> tuple[int, int]:
@@ -186,21 +185,21 @@ def stream_identity(stream: int) -> tuple[int, int]:
 
 def zero(target: int, size: int, stream: int) -> None:
     if size:
-        check(driver().cuMemsetD8Async(target, 0, size, stream))
+        check(api().cuMemsetD8Async(target, 0, size, stream))
 
 
 def copy(target: int, source: int, size: int, stream: int) -> None:
     """Queue a copy between any two of host and device memory."""
     if size:
-        check(driver().cuMemcpyAsync(target, source, size, stream))
+        check(api().cuMemcpyAsync(target, source, size, stream))
 
 
 def synchronize(stream: int) -> None:
-    check(driver().cuStreamSynchronize(stream))
+    check(api().cuStreamSynchronize(stream))
 
 
 def is_being_captured(stream: int) -> bool:
-    return bool(stream and check(driver().cuStreamIsCapturing(stream)))
+    return bool(stream and check(api().cuStreamIsCapturing(stream)))
 
 
 @contextmanager

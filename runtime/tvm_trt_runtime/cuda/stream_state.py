@@ -9,11 +9,11 @@ from typing import Any
 from . import driver
 from ..errors import ExecutionError
 
-_MAX_LANES = 64
+_MAX_STREAMS = 64
 _PINNED_SIZE = 8 << 20
 
 
-class Lane:
+class StreamState:
     """Hold `lock` while queueing on `stream`. Work then runs in turn, and can share memory.
 
     The device must be current for construction and for `scratch`.
@@ -40,50 +40,50 @@ class Lane:
         driver.copy(target, source, size, self.stream)
 
 
-class Lanes:
-    """All lanes of one model."""
+class StreamStates:
+    """Those of one model."""
 
     def __init__(self, uses_graphs: bool = True) -> None:
         self.uses_graphs = uses_graphs
         self._lock = threading.Lock()
-        self._by_stream: dict[tuple[int, int, int], Lane] = {}
-        self._for_host: list[Lane] = []
+        self._by_stream: dict[tuple[int, int, int], StreamState] = {}
+        self._for_host: list[StreamState] = []
 
-    def on(self, gpu: int, stream: int) -> Lane:
+    def on(self, gpu: int, stream: int) -> StreamState:
         key = gpu, *driver.stream_identity(stream)
-        if lane := self._by_stream.get(key):
-            return lane
+        if state := self._by_stream.get(key):
+            return state
         with self._lock, driver.device(gpu) as device:
-            if len(self._by_stream) >= _MAX_LANES:
+            if len(self._by_stream) >= _MAX_STREAMS:
                 # Nobody tells us when a stream is destroyed.
                 oldest = self._by_stream.pop(next(iter(self._by_stream)))
                 # Without its lock, a call could launch a graph between the wait and the freeing.
                 with oldest.lock:
                     oldest.gpu.wait()
                     oldest.kept.clear()
-            return self._by_stream.setdefault(key, Lane(device, stream, self.uses_graphs))
+            return self._by_stream.setdefault(key, StreamState(device, stream, self.uses_graphs))
 
-    def for_host(self, gpu: driver.Device) -> Lane:
+    def for_host(self, gpu: driver.Device) -> StreamState:
         """One that is free now. Calls on host memory share nothing, so they need not queue."""
-        for lane in self._for_host:
-            if lane.gpu is gpu and lane.lock.acquire(blocking=False):
-                lane.lock.release()
-                return lane
-        self._for_host.append(lane := Lane(gpu, None, self.uses_graphs))
-        return lane
+        for state in self._for_host:
+            if state.gpu is gpu and state.lock.acquire(blocking=False):
+                state.lock.release()
+                return state
+        self._for_host.append(state := StreamState(gpu, None, self.uses_graphs))
+        return state
 
-    def all(self) -> list[Lane]:
+    def all(self) -> list[StreamState]:
         return [*self._by_stream.values(), *self._for_host]
 
     def clear(self) -> None:
         """Let go of all contexts, graphs and memory, once the GPU has done with them."""
-        lanes, self._by_stream, self._for_host = self.all(), {}, []
-        for gpu in {lane.gpu for lane in lanes}:
+        states, self._by_stream, self._for_host = self.all(), {}, []
+        for gpu in {state.gpu for state in states}:
             # After a fault on the GPU no queued work is left to wait for.
             with suppress(ExecutionError):
                 gpu.wait()
-        for lane in lanes:
-            lane.kept.clear()
+        for state in states:
+            state.kept.clear()
 
 
 class HostCopies:

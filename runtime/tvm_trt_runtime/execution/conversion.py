@@ -1,27 +1,18 @@
-"""The environment variables of TVM's own TensorRT integration, which apply when a library runs."""
+"""The precision that the variables of TVM's own integration ask of a library as it loads."""
 
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ..config import CALIBRATION_CALLS, USE_FP16, USE_INT8, count, switch, warn_of_unknown
 from ..buffers import Executor
 from ..errors import OptionsError
 from ..system.notices import warn_once
 from ..format.bundle import Manifest
 from ..ir import Subgraph
 
-USE_FP16 = "TVM_TENSORRT_USE_FP16"
-USE_INT8 = "TVM_TENSORRT_USE_INT8"
-CALIBRATION_CALLS = "TENSORRT_NUM_CALI_INT8"
-WORKSPACE = "TVM_TENSORRT_MAX_WORKSPACE_SIZE"
-MULTI_ENGINE = "TVM_TENSORRT_MULTI_ENGINE"
-CACHE_DIR = "TVM_TENSORRT_CACHE_DIR"
-# Those on which a library's executors depend.
-SHAPING = (USE_FP16, USE_INT8, CALIBRATION_CALLS, WORKSPACE, MULTI_ENGINE)
 # The key, among a manifest's options, of a library that asks for INT8 as `USE_INT8` does.
 USE_UINT8 = "use_uint8"
-
-SWITCH_VALUES = {"0": False, "false": False, "1": True, "true": True}
 
 MakeExecutor = Callable[[Subgraph], Executor]
 
@@ -45,7 +36,7 @@ def converted(subgraph: Subgraph, make: MakeExecutor, conversion: Conversion | N
 
 def conversion_for(manifest: Manifest, refittable: bool) -> Conversion | None:
     """None if there is nothing to do. What is asked for and cannot be done gets a warning."""
-    _warn_of_unknown()
+    warn_of_unknown()
     precision = manifest.options.get("precision", "fp32")
     fp16 = switch(USE_FP16) and precision != "fp16"
     calls = _calibration_calls(manifest)
@@ -70,28 +61,6 @@ def conversion_for(manifest: Manifest, refittable: bool) -> Conversion | None:
     return None
 
 
-def workspace_bytes(manifest: Manifest) -> int | None:
-    stored = manifest.options.get("workspace_bytes")
-    is_size = type(stored) is int and 0 <= stored < 2**63
-    if not (is_size or stored is None):
-        raise OptionsError(f"the library's workspace_bytes is {stored!r}, not a size")
-    return count(WORKSPACE) or stored
-
-
-def switch(name: str, default: bool = False) -> bool:
-    text = os.environ.get(name) or str(default)
-    if text.lower() not in SWITCH_VALUES:
-        raise OptionsError(f"{name} is {text!r}, expected 0 or 1")
-    return SWITCH_VALUES[text.lower()]
-
-
-def count(name: str) -> int:
-    text = os.environ.get(name) or "0"
-    if not (text.isdecimal() and len(text) < 19):
-        raise OptionsError(f"{name} is {text!r}, expected a whole number")
-    return int(text)
-
-
 def _calibration_calls(manifest: Manifest) -> int:
     calls = count(CALIBRATION_CALLS)
     if switch(USE_INT8):
@@ -108,10 +77,3 @@ def _calibration_calls(manifest: Manifest) -> int:
     if calls:
         warn_once(f"{CALIBRATION_CALLS} has no effect without {USE_INT8}=1.")
     return 0
-
-
-def _warn_of_unknown() -> None:
-    known = (*SHAPING, CACHE_DIR)
-    for name in os.environ:
-        if name.startswith("TVM_TENSORRT_") and name not in known:
-            warn_once(f"{name} has no effect. The variables are {', '.join(known)}.")

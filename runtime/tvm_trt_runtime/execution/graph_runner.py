@@ -4,7 +4,7 @@ import functools
 import itertools
 import logging
 from collections.abc import Hashable, Mapping, Sequence
-from types import ModuleType
+from .protocols import Bridge
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,8 @@ from ..errors import last_line
 from ..cuda.graphs.capture import CaptureInvalidated
 from .recorder import Recorder
 from .replays import Direct, Staged
-from ..cuda.graphs.graph_cache import Shelf, sightings_before_recording
-from ..cuda.stream_state import Lane
+from ..cuda.graphs.graph_cache import GraphCache, sightings_before_recording
+from ..cuda.stream_state import StreamState
 from .results import ordered
 from ..cuda.streams import torch_stream
 from ..format.bundle import Manifest
@@ -32,11 +32,11 @@ _MAX_FAILURES = 3
 _MEMORY_SHARE = 8
 
 
-class GraphedCalls:
+class GraphRunner:
     """Its calls return None where no graph serves them, and the caller then runs them plainly."""
 
     def __init__(
-        self, tvm: ModuleType, recorder: Recorder, manifest: Manifest, session: Session
+        self, tvm: Bridge, recorder: Recorder, manifest: Manifest, session: Session
     ) -> None:
         self._tvm = tvm
         self._recorder = recorder
@@ -53,12 +53,12 @@ class GraphedCalls:
         return "the model is being calibrated" if self._session.is_calibrating() else None
 
     def count(self) -> int:
-        return sum(len(lane.kept.get(self, ())) for lane in self._session.lanes.all())
+        return sum(len(state.kept.get(self, ())) for state in self._session.states.all())
 
     def resume_recording(self) -> None:
-        for lane in self._session.lanes.all():
-            with lane.lock:
-                self._shelf(lane).resume()
+        for state in self._session.states.all():
+            with state.lock:
+                self._graphs(state).resume()
 
     def repeat(self, inputs: Mapping[str, Any]) -> list[Any] | None:
         """The short way, for inputs that nobody has checked: just such ones were recorded."""
@@ -85,12 +85,12 @@ class GraphedCalls:
             return None
         for completion in earlier_calls:
             completion.precede(chosen)
-        lane = self._session.lanes.on(gpu, chosen)
-        with lane.lock, lane.gpu:
-            shelf = lane.kept.get(self)
-            if shelf is not None and not driver.is_being_captured(lane.stream):
+        state = self._session.states.on(gpu, chosen)
+        with state.lock, state.gpu:
+            graphs = state.kept.get(self)
+            if graphs is not None and not driver.is_being_captured(state.stream):
                 for copy in _COPIES:
-                    direct: Direct | None = shelf.get((copy, *key))
+                    direct: Direct | None = graphs.get((copy, *key))
                     if direct and direct.is_free():
                         return ordered(self._tvm, direct.run(), gpu, chosen)
         return None
@@ -100,59 +100,59 @@ class GraphedCalls:
         on_device = [each for each in inputs if not isinstance(each, np.ndarray)]
         if self.obstacle or not all(map(self._tvm.is_compact, on_device)):
             return None
-        lane = self._session.lanes.on(gpu, stream)
-        with lane.lock, lane.gpu:
-            shelf = self._shelf(lane)
-            key, kind = self._choose(inputs, gpu, shelf, len(on_device) == len(inputs) > 0)
+        state = self._session.states.on(gpu, stream)
+        with state.lock, state.gpu:
+            graphs = self._graphs(state)
+            key, kind = self._choose(inputs, gpu, graphs, len(on_device) == len(inputs) > 0)
             if key is None:
                 return None
-            replay = shelf.get(key) or self._shelve(shelf, key, inputs, lane, kind)
+            replay = graphs.get(key) or self._record(graphs, key, inputs, state, kind)
             return _run(replay, inputs, to_host) if replay else None
 
-    def _shelf(self, lane: Lane) -> Shelf[Any]:
-        if self not in lane.kept:
-            lane.kept[self] = Shelf(lane.gpu.memory_size // _MEMORY_SHARE, lane.gpu.wait)
-        shelf: Shelf[Any] = lane.kept[self]
-        return shelf
+    def _graphs(self, state: StreamState) -> GraphCache[Any]:
+        if self not in state.kept:
+            state.kept[self] = GraphCache(state.gpu.memory_size // _MEMORY_SHARE, state.gpu.wait)
+        graphs: GraphCache[Any] = state.kept[self]
+        return graphs
 
     def _choose(
-        self, inputs: Sequence[Any], gpu: int, shelf: Shelf[Any], is_on_device: bool
+        self, inputs: Sequence[Any], gpu: int, graphs: GraphCache[Any], is_on_device: bool
     ) -> tuple[Hashable, type]:
         """The key of a graph that is ready for the call or due to be recorded, or else None."""
-        if is_on_device and self._tvm.Tracer.READS_IN_PLACE:
+        if is_on_device and self._tvm.TRACES_IN_PLACE:
             places = [(self._tvm.address(each), tuple(each.shape), gpu) for each in inputs]
             keys = [(copy, *itertools.chain(*places)) for copy in _COPIES]
-            found = {key: shelf.get(key) for key in keys}
+            found = {key: graphs.get(key) for key in keys}
             for key, direct in found.items():
                 if direct and direct.is_free():
                     return key, Direct
             is_aligned = not any(address % ENGINE_ALIGNMENT for address, *_ in places)
             missing = [key for key, direct in found.items() if not direct]
-            if is_aligned and missing and shelf.is_due(missing[0], self.sightings):
+            if is_aligned and missing and graphs.is_due(missing[0], self.sightings):
                 return missing[0], Direct
         shapes = tuple(tuple(each.shape) for each in inputs)
         # One call later than a direct graph, which may make this one needless.
-        is_there = shelf.get(shapes) or shelf.is_due(shapes, self.sightings + is_on_device)
+        is_there = graphs.get(shapes) or graphs.is_due(shapes, self.sightings + is_on_device)
         return shapes if is_there else None, Staged
 
-    def _shelve(
-        self, shelf: Shelf[Any], key: Any, inputs: Sequence[Any], lane: Lane, kind: type
+    def _record(
+        self, graphs: GraphCache[Any], key: Any, inputs: Sequence[Any], state: StreamState, kind: type
     ) -> Any:
         try:
             if kind is Direct:
-                replay: Direct | Staged = Direct(self._tvm, self._recorder.in_place(lane, inputs))
+                replay: Direct | Staged = Direct(self._tvm, self._recorder.in_place(state, inputs))
             else:
-                replay = Staged(self._tvm, *self._recorder.staged(lane, inputs))
+                replay = Staged(self._tvm, *self._recorder.staged(state, inputs))
         except CaptureInvalidated as error:
             _log.info("A CUDA graph will be recorded later: %s", error)
-            shelf.postpone()
+            graphs.postpone()
             return None
         except Exception as error:  # If the call itself is at fault, the plain run will say so.
             self._failures.append(last_line(error))
             _log.info("A CUDA graph could not be recorded: %s", error)
             return None
         self._failures.clear()
-        shelf.put(key, replay, replay.size)
+        graphs.put(key, replay, replay.size)
         return replay
 
 

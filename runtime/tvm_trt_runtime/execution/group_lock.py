@@ -1,18 +1,18 @@
-"""Lets callers of one kind run together, and those of another kind only after them."""
+"""A lock for group mutual exclusion: callers of one kind run together, and no others."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 
 
-class Turns:
+class GroupLock:
     """`between` runs, with nobody inside, whenever the kind changes."""
 
     def __init__(self, between: Callable[[], None] = lambda: None) -> None:
         self._between = between
         self._kind: Hashable = None
         self._inside = 0
-        # A caller who waits for a turn holds the door, so that newcomers cannot starve it.
+        # A caller who waits holds the door, so that newcomers cannot starve it.
         self._door = threading.Lock()
         self._lock = threading.Lock()
         self._emptied = threading.Condition(self._lock)

@@ -1,7 +1,7 @@
 """Checks the inputs of a call, and finds the GPU and the stream that it is to run on."""
 
 from collections.abc import Mapping
-from types import ModuleType
+from .protocols import Bridge
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ class Inputs(NamedTuple):
     are_foreign: bool
 
 
-def checked_inputs(tvm: ModuleType, manifest: Manifest, given: Mapping[str, Any]) -> Inputs:
+def checked_inputs(tvm: Bridge, manifest: Manifest, given: Mapping[str, Any]) -> Inputs:
     _check_names([spec.name for spec in manifest.inputs], given)
     on_device = {name: tensor for name, tensor in given.items() if _is_on_device(tensor)}
     gpus = {gpu_index(tensor) or 0 for tensor in on_device.values()}
@@ -73,7 +73,7 @@ def _is_on_device(tensor: Any) -> bool:
     return not is_array and gpu_index(tensor) is not None
 
 
-def _device_view(tvm: ModuleType, tensor: Any, own_stream: int | None, stream: int) -> Any:
+def _device_view(tvm: Bridge, tensor: Any, own_stream: int | None, stream: int) -> Any:
     if is_torch_tensor(tensor):
         tensor = resolved(tensor).contiguous()
     if own_stream == stream:

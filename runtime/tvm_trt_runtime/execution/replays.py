@@ -1,8 +1,8 @@
-"""The two kinds of graph of a whole call. Each needs its lane's lock, and its device current."""
+"""The two kinds of graph of a whole call. Each needs its stream state's lock, and its device current."""
 
 import ctypes
 from collections.abc import Sequence
-from types import ModuleType
+from .protocols import Bridge
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ _MAX_SPARES = 4
 class _Loan:
     """Tensors that callers get as views, and that are written again only when no view is left."""
 
-    def __init__(self, tvm: ModuleType, tensors: Sequence[Any]) -> None:
+    def __init__(self, tvm: Bridge, tensors: Sequence[Any]) -> None:
         self._view = tvm.view
         # Nobody else refers to these, so each further reference is a caller's.
         self._tensors = [(tvm.view(each, each.shape), each.shape) for each in tensors]
@@ -36,11 +36,11 @@ class _Loan:
 
 
 class _Replay:
-    def __init__(self, tvm: ModuleType, recording: Recording) -> None:
+    def __init__(self, tvm: Bridge, recording: Recording) -> None:
         self.size = recording.result.size
         self._tvm = tvm
         self._recording = recording
-        self._lane = recording.lane
+        self._state = recording.state
         counts = recording.result.row_counts
         self._counts = {i: (ctypes.c_int64(), tvm.address(each)) for i, each in counts.items()}
 
@@ -48,7 +48,7 @@ class _Replay:
         """The caller needs the shapes of its results, so this one kind of model has to wait."""
         if not self._counts:
             return {}
-        with self._lane.host as host:
+        with self._state.host as host:
             for value, address in self._counts.values():
                 host.download(ctypes.addressof(value), address, ctypes.sizeof(value))
         return {index: value.value for index, (value, _) in self._counts.items()}
@@ -57,20 +57,20 @@ class _Replay:
 class Direct(_Replay):
     """Copies nothing: it reads inputs at the addresses of its recording, and lends its outputs."""
 
-    def __init__(self, tvm: ModuleType, recording: Recording) -> None:
+    def __init__(self, tvm: Bridge, recording: Recording) -> None:
         super().__init__(tvm, recording)
         self._outputs = _Loan(tvm, self._recording.result.outputs)
         self.is_free = self._outputs.is_free
 
     def run(self) -> list[Any]:
-        self._recording.graph.launch(self._lane.stream)
+        self._recording.graph.launch(self._state.stream)
         return self._outputs.lend(self._rows())
 
 
 class Staged(_Replay):
     """Serves inputs at any address, by copying them in and its outputs out."""
 
-    def __init__(self, tvm: ModuleType, own: Sequence[Any], recording: Recording) -> None:
+    def __init__(self, tvm: Bridge, own: Sequence[Any], recording: Recording) -> None:
         """`own` are the device tensors that the graph reads."""
         super().__init__(tvm, recording)
         self._own = own
@@ -84,10 +84,10 @@ class Staged(_Replay):
 
     def run_on_host(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         results = [np.empty(shape, dtypes.to_numpy(dtype)) for *_, shape, dtype in self._outputs]
-        with self._lane.host as host:
+        with self._state.host as host:
             for array, (address, size) in zip(inputs, self._inputs, strict=True):
                 host.upload(address, array.ctypes.data, size)
-            self._recording.graph.launch(self._lane.stream)
+            self._recording.graph.launch(self._state.stream)
             for array, (address, size, *_) in zip(results, self._outputs, strict=True):
                 host.download(array.ctypes.data, address, size)
         for index, rows in self._rows().items():
@@ -95,27 +95,27 @@ class Staged(_Replay):
         return results
 
     def run_on_device(self, inputs: Sequence[Any]) -> list[Any]:
-        lane, results = self._lane, self._free_outputs()
+        state, results = self._state, self._free_outputs()
         self._copy_in(inputs)
-        self._recording.graph.launch(lane.stream)
+        self._recording.graph.launch(state.stream)
         for target, (address, size, *_) in zip(results.addresses, self._outputs, strict=True):
-            lane.copy(target, address, size)
+            state.copy(target, address, size)
         return results.lend(self._rows())
 
     def _copy_in(self, inputs: Sequence[Any]) -> None:
-        lane = self._lane
+        state = self._state
         for tensor, (address, size) in zip(inputs, self._inputs, strict=True):
             if isinstance(tensor, np.ndarray):
-                with lane.host as host:
+                with state.host as host:
                     host.upload(address, tensor.ctypes.data, size)
             else:
-                lane.copy(address, self._tvm.address(tensor), size)
+                state.copy(address, self._tvm.address(tensor), size)
 
     def _free_outputs(self) -> _Loan:
         for spare in self._spares:
             if spare.is_free():
                 return spare
-        gpu = self._lane.gpu.index
+        gpu = self._state.gpu.index
         tensors = [self._tvm.empty(shape, dtype, gpu) for *_, shape, dtype in self._outputs]
         self._spares = [*self._spares[1 - _MAX_SPARES :], _Loan(self._tvm, tensors)]
         return self._spares[-1]

@@ -4,7 +4,7 @@ TVM's tensors ignore the `stream` of the DLPack protocol, and copy on the defaul
 """
 
 import functools
-from types import ModuleType
+from .protocols import Bridge
 from typing import Any
 
 from ..cuda import driver
@@ -35,7 +35,7 @@ class Completion:
                 self._event.precede(stream)
 
 
-def ordered(tvm: ModuleType, results: list[Any], gpu: int, stream: int) -> list[Any]:
+def ordered(tvm: Bridge, results: list[Any], gpu: int, stream: int) -> list[Any]:
     """`results`, which were just queued on `stream`, as tensors that make their readers wait."""
     completion = _completion(gpu, *driver.stream_identity(stream))
     # The default stream is never destroyed, so there the event can be left to a reader.

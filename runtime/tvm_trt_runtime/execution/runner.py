@@ -1,9 +1,10 @@
 """Runs a loaded library's main function, on the device and the stream of the caller."""
 
+import dataclasses
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from types import ModuleType
+from .protocols import Bridge, Program
 from typing import Any
 
 import numpy as np
@@ -23,63 +24,42 @@ from ..cuda.graphs.capture import relaxed_capture_mode
 from .recorder import Recorder, size_in_bytes
 from .inputs import Inputs
 from ..system.interrupts import interruptible
-from ..cuda.stream_state import Lane
-from ..format.library import Library
-from .graph_runner import GraphedCalls
+from ..cuda.stream_state import StreamState
+from ..format.bundle import Manifest
+from ..format.program import ProgramFacts
+from .graph_runner import GraphRunner
 from .results import ordered
-from ..cuda.streams import turn_at_pool
+from .pool import pool_lock
 
 # TVM's kernels assume this alignment.
 _ALIGNMENT = 64
-# For these TVM may read a device tensor on the host, and it does so on the default stream.
-_READ_ON_THE_HOST = frozenset(
-    {"if", "nonzero", "unique", "tensor_to_shape", "dynamic_strided_slice", "assert_op", "print"}
-    | {"call_packed", "call_pure_packed", "call_dps_packed", "to_vdevice"}
-)
-# A recording would change the tensor twice. Bytecode hides that, if the call has a new result too.
-_IN_PLACE = frozenset({"call_tir_inplace", "call_inplace_packed"})
 
 
 class Runner:
     """All that a model holds on the GPU. It is freed when the last call has let go of this."""
 
-    def __init__(self, tvm: ModuleType, module: Any, library: Library, session: Session) -> None:
+    def __init__(
+        self, tvm: Bridge, module: Any, manifest: Manifest, facts: ProgramFacts, session: Session
+    ) -> None:
         self.session = session
         self._tvm = tvm
         self._module = module
-        manifest = self._manifest = library.bundle.manifest
-        self._programs: dict[int | None, Any] = {}
+        self._manifest = manifest
+        self._facts = facts
+        self._programs: dict[int | None, Program] = {}
         self._gpus: set[int] = set()
-        is_for_cuda = tvm.is_built_for_cuda(module)
-        self._on_gpu = manifest.device == "cuda" or (manifest.device is None and is_for_cuda)
-        fallbacks = records.parse(
-            tuple[dict[str, Any], ...], manifest.report.get("fallbacks"), "report"
-        )
-        left_to_tvm = {str(fallback.get("op")) for fallback in fallbacks}
-        # With nothing left to it, TVM's virtual machine serves either device.
-        self._on_any_device = manifest.frontend == "relax" and not left_to_tvm
-        self._stays_on_stream = tvm.STAYS_ON_STREAM and left_to_tvm.isdisjoint(_READ_ON_THE_HOST)
-        in_place = "TVM changes a tensor in place" if left_to_tvm & _IN_PLACE else None
-        self._obstacle = in_place or session.obstacle_to_replay() or self._obstacle_in(library)
+        self._obstacle = session.obstacle_to_replay() or facts.capture_obstacle
         self._recorder = Recorder(tvm, module, manifest, session)
         self.graphs = None
-        if session.lanes.uses_graphs and not self._obstacle:
-            self.graphs = GraphedCalls(tvm, self._recorder, manifest, session)
+        if session.states.uses_graphs and not self._obstacle:
+            self.graphs = GraphRunner(tvm, self._recorder, manifest, session)
         leave_to_this_process(self)
         self.free = weakref.finalize(self, _free, tvm, session, self._programs, self._gpus)
         # At exit the driver may be gone before us, and it frees everything anyway.
         self.free.atexit = False
 
-    def _obstacle_in(self, library: Library) -> str | None:
-        if not (self._on_gpu or self._on_any_device):
-            return "TVM's part runs on the CPU"
-        if any(spec.dtype is None or spec.shape is None for spec in self._manifest.inputs):
-            return "an input is not a tensor of a known dtype and rank"
-        obstacle: str | None = self._tvm.obstacle_to_capture(self._module, library.mentions)
-        return obstacle
-
     def obstacle_to_graphs(self) -> str | None:
-        if self.session.executor == "tensorrt" and not self.session.lanes.uses_graphs:
+        if self.session.executor == "tensorrt" and not self.session.states.uses_graphs:
             return "CUDA graphs are turned off"
         return self.graphs.obstacle if self.graphs else self._obstacle
 
@@ -90,7 +70,7 @@ class Runner:
     def run(self, inputs: Inputs, substitutes: Sequence[Executor] | None = None) -> list[Any]:
         """`substitutes` run the partitions in the place of the session's executors."""
         context = CallContext(self.session, substitutes, call_context.current().pool_of)
-        if inputs.gpu is None and not self._on_gpu:
+        if inputs.gpu is None and not self._facts.on_gpu:
             return self._run_with_copies(inputs, None, context)
         gpu = driver.current_device_index() if inputs.gpu is None else inputs.gpu
         if inputs.gpu is None:
@@ -112,8 +92,8 @@ class Runner:
         if not obstacle:
             with relaxed_capture_mode():
                 nesting.release_ended()
-                lane = Lane(driver.device(gpu), None, uses_graphs=True)
-                own, recording = self._recorder.staged(lane, inputs.tensors)
+                state = StreamState(driver.device(gpu), None, uses_graphs=True)
+                own, recording = self._recorder.staged(state, inputs.tensors)
             if recording.result.row_counts:
                 obstacle = "an output's shape depends on the data"
         if obstacle:
@@ -129,26 +109,26 @@ class Runner:
         graphs = None if context.substitutes else self.graphs
         if graphs and (replayed := graphs.run(tensors, gpu, stream, inputs.gpu is None)):
             return replayed
-        tvm_gpu = gpu if self._on_gpu or self._on_any_device else None
+        tvm_gpu = gpu if self._facts.on_gpu or self._facts.on_any_device else None
         if not stream:
-            return self._run_in_turn(inputs, tvm_gpu, 0, context)
+            return self._run_in_pool(inputs, tvm_gpu, 0, context)
         if tvm_gpu is not None and self._needs_no_copy(tensors, tvm_gpu):
             with self._tvm.use_stream(gpu, stream):
-                return self._run_in_turn(inputs, tvm_gpu, stream, context)
+                return self._run_in_pool(inputs, tvm_gpu, stream, context)
         # TVM copies on the default stream, so the whole call goes there, between two waits.
         driver.synchronize(stream)
         with self._tvm.use_stream(gpu, 0):
-            results = self._run_in_turn(inputs, tvm_gpu, 0, context)
+            results = self._run_in_pool(inputs, tvm_gpu, 0, context)
         driver.device(gpu).wait()
         return results
 
-    def _run_in_turn(
+    def _run_in_pool(
         self, inputs: Inputs, gpu: int | None, stream: int, context: CallContext
     ) -> list[Any]:
         if gpu is None:
             return self._run_with_copies(inputs, None, context)
-        with turn_at_pool(gpu, stream):
-            return self._run_with_copies(inputs, gpu, context._replace(pool_of=gpu))
+        with pool_lock(gpu, stream):
+            return self._run_with_copies(inputs, gpu, dataclasses.replace(context, pool_of=gpu))
 
     def _run_with_copies(self, inputs: Inputs, gpu: int | None, context: CallContext) -> list[Any]:
         """TVM's part runs on `gpu`. Only tensors that are not in their place are copied."""
@@ -163,7 +143,7 @@ class Runner:
 
     def _needs_no_copy(self, inputs: Sequence[Any], gpu: int) -> bool:
         program = self._programs.get(gpu)
-        if not (self._stays_on_stream and program and program.has_its_constants()):
+        if not (self._facts.stays_on_stream and program and program.has_its_constants()):
             return False
         return all(
             not isinstance(tensor, np.ndarray)
@@ -183,13 +163,12 @@ class Runner:
 
     def _download(self, tensor: Any) -> np.ndarray:
         """The runtime has no kernels, so it reorders a strided device tensor on the host."""
-        dtype, shape, strides = self._tvm.layout(tensor)
 
         def read(target: int, offset: int, size: int) -> None:
             with driver.finishing(gpu_index(tensor) or 0, 0):
                 driver.copy(target, self._tvm.address(tensor) + offset, size, 0)
 
-        return gather_strided(read, dtypes.to_numpy(dtype), shape, strides)
+        return gather_strided(read, dtypes.to_numpy(str(tensor.dtype)), tensor.shape, tensor.strides)
 
     def _deliver(self, result: Any, gpu: int | None) -> Any:
         if gpu is None:
@@ -199,7 +178,7 @@ class Runner:
         return result if gpu_index(result) == gpu else self._tvm.copy_to(result, gpu)
 
 
-def _free(tvm: ModuleType, session: Session, programs: dict[Any, Any], gpus: set[int]) -> None:
+def _free(tvm: Bridge, session: Session, programs: dict[Any, Any], gpus: set[int]) -> None:
     for gpu in list(gpus):
         # After a fault on the GPU no queued work is left to wait for.
         with suppress(ExecutionError):

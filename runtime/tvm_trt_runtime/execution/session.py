@@ -4,32 +4,29 @@ import ctypes
 import functools
 import itertools
 import logging
-import os
 import threading
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from .. import config
 from .. import call_context
 from ..format import pages
-from . import conversion
-from ..buffers import Buffer, memory_at
+from ..buffers import Buffer, Calibrating, Refittable, memory_at
 from ..format.embedded import EmbeddedEngine
 from ..errors import ExecutionError, FormatError, OptionsError
 from ..system.forks import leave_to_this_process
-from ..cuda.stream_state import Lanes
+from ..cuda.stream_state import StreamStates
 from ..format.library import engines_in
 from ..format.bundle import Bundle, Manifest
 from ..ir import Subgraph
 from ..format.container import HEADER_SIZE, read_header
-from .conversion import MakeExecutor, switch
+from .conversion import MakeExecutor, conversion_for, converted
 from ..weights import Weights, completed, named_for_refit, substituted
 
 EXECUTORS = ("tensorrt", "reference")
 # Plain TVM calls never say that a library is unloaded, so only the latest ones keep their engines.
 _MAX_PLAIN_SESSIONS = 64
-# Nor do they say that it is loaded again, so a change of these takes effect with the next call.
-_PLAIN_VARIABLES = ("TVM_TRT_EXECUTOR", *conversion.SHAPING)
 # Relax's virtual machine links a module that was never exported under this name, and deletes it.
 _LINKED_BY_TVM = "exported.so (deleted)"
 
@@ -49,28 +46,28 @@ class Session:
         allow_build: bool | None = None,
         cuda_graphs: bool | None = None,
     ) -> None:
-        self.executor = executor or os.environ.get("TVM_TRT_EXECUTOR") or EXECUTORS[0]
+        self.executor = executor or config.text(config.EXECUTOR) or EXECUTORS[0]
         self.header = header
         self._make = executor_class(self.executor)
-        self.lanes = Lanes(
-            switch("TVM_TRT_CUDA_GRAPHS", True) if cuda_graphs is None else cuda_graphs
+        self.states = StreamStates(
+            config.switch("TVM_TRT_CUDA_GRAPHS", True) if cuda_graphs is None else cuda_graphs
         )
         given = self._subgraphs = completed(bundle, weights)
         if refittable:
             self._subgraphs = tuple(named_for_refit(each, bundle.manifest) for each in given)
         leave_to_this_process(self)
         self._counts = [(len(each.inputs), len(each.outputs)) for each in given]
-        conversion = conversion.conversion_for(bundle.manifest, refittable)
+        conversion = conversion_for(bundle.manifest, refittable)
         makers = [self._make] * len(given)
         if self.executor == "tensorrt":
             makers = [
                 _tensorrt(
-                    bundle.manifest, engine, whole if refittable else None, allow_build, self.lanes
+                    bundle.manifest, engine, whole if refittable else None, allow_build, self.states
                 )
                 for whole, engine in itertools.zip_longest(given, engines)
             ]
         self.executors = [
-            conversion.converted(subgraph, make, conversion)
+            converted(subgraph, make, conversion)
             for subgraph, make in zip(self._subgraphs, makers, strict=True)
         ]
 
@@ -90,20 +87,20 @@ class Session:
         return None
 
     def is_calibrating(self) -> bool:
-        return not all(getattr(each, "can_be_replayed", True) for each in self.executors)
+        return any(isinstance(e, Calibrating) and e.is_calibrating for e in self.executors)
 
     def refit(self, arrays: Mapping[str, np.ndarray]) -> None:
         """No call may be under way."""
         old, executors = self._subgraphs, self.executors
         # This is the last step that can refuse.
         new = self._subgraphs = substituted(old, arrays)
-        self.lanes.clear()
+        self.states.clear()
         try:
             for number, subgraph in enumerate(new):
                 if subgraph is old[number]:
                     continue
-                if refit := getattr(executors[number], "refit", None):
-                    refit(subgraph)
+                if isinstance(executor := executors[number], Refittable):
+                    executor.refit(subgraph)
                 else:
                     executors[number] = self._make(subgraph)
         except BaseException:
@@ -112,7 +109,7 @@ class Session:
             raise
 
     def close(self) -> None:
-        self.lanes.clear()
+        self.states.clear()
         self.executors, self._subgraphs = [], ()
 
 
@@ -121,21 +118,21 @@ def _tensorrt(
     engine: EmbeddedEngine | None,
     refittable: Subgraph | None,
     allow_build: bool | None,
-    lanes: Lanes,
+    states: StreamStates,
 ) -> MakeExecutor:
     """`refittable` is the subgraph of a refittable model, with the names of all its weights."""
     from ..tensorrt.executor import TensorRtExecutor
-    from ..tensorrt.plan_source import Supply
+    from ..tensorrt.plan_source import PlanSource
 
-    supply = Supply(
+    source = PlanSource(
         engine,
         refittable is not None,
-        switch("TVM_TRT_ALLOW_BUILD", True) if allow_build is None else allow_build,
-        conversion.workspace_bytes(manifest),
-        switch(conversion.MULTI_ENGINE),
+        config.switch("TVM_TRT_ALLOW_BUILD", True) if allow_build is None else allow_build,
+        manifest.workspace_bytes(),
+        config.switch(config.MULTI_ENGINE),
     )
     return lambda subgraph: TensorRtExecutor(
-        subgraph, supply.checked(refittable or subgraph), lanes
+        subgraph, source.checked(refittable or subgraph), states
     )
 
 
@@ -146,7 +143,7 @@ def run_partition(container: int, partition: int, buffers: Sequence[Buffer], str
         return session.run(partition, buffers, stream)
     # Threads that come at once must share one session, and so its engines.
     with _plain_lock:
-        session = _plain_session(container, header, *map(os.environ.get, _PLAIN_VARIABLES))
+        session = _plain_session(container, header, *map(config.text, config.SHAPING))
     # This may be inside the call of a model of another library.
     with call_context.entered(call_context.CallContext()):
         session.run(partition, buffers, stream)
@@ -155,6 +152,7 @@ def run_partition(container: int, partition: int, buffers: Sequence[Buffer], str
 @functools.lru_cache(_MAX_PLAIN_SESSIONS)
 def _plain_session(address: int, header: bytes, *variables: str | None) -> Session:
     # The header's checksum is in the key because an unloaded library's address is used again.
+    # Plain calls never say that a library is loaded anew, so changed variables count at once.
     bundle = Bundle.read(memory_at(address, read_header(header).total_size))
     return Session(bundle, header, None, loaded_engines(address, header, len(bundle.subgraphs)))
 
@@ -180,6 +178,6 @@ def executor_class(name: str) -> MakeExecutor:
         from ..cuda import driver
         from ..tensorrt.executor import TensorRtExecutor
 
-        driver.driver()
+        driver.api()
         return TensorRtExecutor
     raise OptionsError(f"the executor is {name!r}, expected one of {', '.join(EXECUTORS)}")

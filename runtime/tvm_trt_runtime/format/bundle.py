@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .. import config
+from ..errors import OptionsError
 from ..ir import dtypes
 from . import records
 from ..errors import FormatError
@@ -66,6 +68,12 @@ class Manifest:
     # Whether the weights that can be replaced are left out of the pool.
     stripped: bool = False
     weight_names: WeightNames = field(default_factory=WeightNames)
+
+    def workspace_bytes(self) -> int | None:
+        stored = self.options.get("workspace_bytes")
+        if not (stored is None or (type(stored) is int and 0 <= stored < 2**63)):
+            raise OptionsError(f"the library's workspace_bytes is {stored!r}, not a size")
+        return config.count(config.WORKSPACE) or stored
 
     def refittable(self) -> dict[str, WeightSpec]:
         return {name: spec for name, spec in self.weights.items() if spec.refusal is None}

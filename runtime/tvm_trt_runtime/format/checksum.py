@@ -18,7 +18,7 @@ _SEAL_SIZE = len(_MARK) + hashlib.sha256().digest_size
 _SECTION_TABLE = struct.Struct("<40xQ10xHH")
 
 
-def seal(path: Path) -> None:
+def append_seal(path: Path) -> None:
     """Append the seal to a library that the linker has just written."""
     with path.open("r+b") as file:
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
@@ -27,7 +27,7 @@ def seal(path: Path) -> None:
         file.write(_MARK + checksum)
 
 
-def check_seal(content: mmap.mmap) -> None:
+def verify_checksum(content: mmap.mmap) -> None:
     """A library that TVM's own call exported has no seal. There only a cut can be noticed."""
     container = container_span(content)
     position = content.find(_MARK, container[1])

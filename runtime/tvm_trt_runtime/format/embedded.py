@@ -1,11 +1,33 @@
 """The engines that `build_engines` appends to a library, in a container of their own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from . import records
 from ..errors import FormatError
-from .container import Chunks, read_container, write_container
+from .container import Chunks, write_container
+
+
+@dataclass(frozen=True)
+class Binding:
+    """An input or output of an engine."""
+
+    # TensorRT's name for it, and its position among the partition's inputs or outputs.
+    name: str
+    index: int
+    dtype: str
+
+
+@dataclass(frozen=True)
+class EngineFacts:
+    """All that a runtime must know to call an engine."""
+
+    inputs: tuple[Binding, ...]
+    outputs: tuple[Binding, ...]
+    # For each output of the partition, the position in `outputs` of the binding with its bytes.
+    output_aliases: tuple[int, ...]
+    # Whether it needs the race guard, on a GPU whose kernels overlap.
+    may_race: bool
 
 
 @dataclass(frozen=True)
@@ -21,8 +43,10 @@ class EngineRecord:
     profile: dict[str, tuple[int, ...]]
     # Names the plan's compiled kernels in the cache.
     key: str
-    # Of the builder. See `tensorrt/revision.py`.
+    # Of the builder. See `tensorrt/build/revision.py`.
     revision: int = 1
+    # Where they are not stored, they are worked out from the subgraph.
+    facts: EngineFacts | None = None
 
 
 @dataclass(frozen=True)
@@ -38,9 +62,7 @@ def write_engines(engines: Sequence[EmbeddedEngine]) -> Chunks:
     return write_container({"engines": [index], **plans})
 
 
-def read_engines(data: memoryview, partitions: int) -> tuple[EmbeddedEngine, ...]:
-    """Plans are views of `data`."""
-    sections = read_container(data)
+def read_engines(sections: Mapping[str, memoryview], partitions: int) -> tuple[EmbeddedEngine, ...]:
     if sections.keys() != {"engines", *(f"plan/{n}" for n in range(partitions))}:
         raise FormatError("its engines are not those of its partitions")
     found = records.from_json(tuple[EngineRecord, ...], bytes(sections["engines"]), "engines")

@@ -7,14 +7,16 @@ import tempfile
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from . import records
+from .program import Mentions, ProgramFacts
 from .embedded import EmbeddedEngine, read_engines
 from ..errors import FormatError
 from ..system.lfs import is_lfs_pointer, lfs_pointer_message
-from .checksum import check_seal, container_span
-from .bundle import Bundle
-from .container import HEADER_SIZE, MAGIC, read_header
+from .checksum import append_seal, verify_checksum, container_span
+from .bundle import Bundle, Manifest
+from .container import HEADER_SIZE, MAGIC, read_container, read_header, write_container
 
 _ELF_MAGIC = b"\x7fELF"
 
@@ -41,18 +43,37 @@ def engines_in(path: Path, header: bytes, partitions: int) -> tuple[EmbeddedEngi
     start = content.find(header)
     if start < 0:
         raise FormatError("the file is no longer the one that was loaded")
-    return _engines_after(content, start, partitions)[1]
+    return _trailers_after(content, start, partitions).engines
 
 
-def _engines_after(
-    content: mmap.mmap, container: int, partitions: int
-) -> tuple[int, tuple[EmbeddedEngine, ...]]:
-    """Where the second container starts, or else the file ends, and the engines in it."""
-    size = read_header(content[container : container + HEADER_SIZE]).total_size
-    start = content.find(MAGIC, container + size)
-    if start < 0:
-        return len(content), ()
-    return start, read_engines(memoryview(content)[start:], partitions)
+def finish_library(path: Path, inspect: Callable[[Manifest, Mentions], ProgramFacts]) -> None:
+    """Append the seal and the facts to a library that the linker has just written."""
+    append_seal(path)
+    with Library(path) as library:
+        facts = inspect(library.bundle.manifest, library.mentions)
+    with path.open("ab") as file:
+        file.writelines(write_container({"program": [records.to_json(facts).encode()]}))
+
+
+class _Trailers(NamedTuple):
+    """The containers that may follow the ELF file and its seal."""
+
+    facts: ProgramFacts | None
+    # Where the engines start, or else the file ends.
+    end: int
+    engines: tuple[EmbeddedEngine, ...]
+
+
+def _trailers_after(content: mmap.mmap, start: int, partitions: int) -> _Trailers:
+    facts = None
+    while True:
+        size = read_header(content[start : start + HEADER_SIZE]).total_size
+        if (start := content.find(MAGIC, start + max(size, HEADER_SIZE))) < 0:
+            return _Trailers(facts, len(content), ())
+        sections = read_container(memoryview(content)[start:])
+        if "program" not in sections:
+            return _Trailers(facts, start, read_engines(sections, partitions))
+        facts = records.from_json(ProgramFacts, bytes(sections["program"]), "program")
 
 
 class Library:
@@ -75,8 +96,9 @@ class Library:
             start, stop = container_span(content)
             self.bundle = Bundle.read(memoryview(content)[start:])
             self.header = content[start : start + HEADER_SIZE]
-            check_seal(content)
-            end, self.engines = _engines_after(content, start, len(self.bundle.subgraphs))
+            verify_checksum(content)
+            partitions = len(self.bundle.subgraphs)
+            self.facts, end, self.engines = _trailers_after(content, start, partitions)
             self.without_engines = memoryview(content)[:end]
             self._content, self._code = content, ((0, start), (stop, end))
         except FormatError as error:

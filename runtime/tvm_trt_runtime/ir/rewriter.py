@@ -48,7 +48,7 @@ def run_passes(passes: Sequence[Pass[Context]], subgraph: Subgraph, context: Con
             origins = {node: origins[origin] for node, origin in rewritten.origins.items()}
             if _log.isEnabledFor(logging.DEBUG):
                 _log.debug("After %s:\n%s", each.__name__, to_text(subgraph))
-            if config.verifies_passes():
+            if config.switch("TVM_TRT_VERIFY_PASSES"):
                 verify(subgraph, f"after {each.__name__}")
     return Rewritten(subgraph, origins)
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import config
 from ..errors import OptionsError, UnavailableError
 from ..system.interrupts import interruptible
 
@@ -25,7 +26,7 @@ _OLDEST = {"tensorrt": (10, 8), "tensorrt_rtx": (1, 6)}
 
 
 def _import_tensorrt() -> Any:
-    edition = os.environ.get("TVM_TRT_EDITION")
+    edition = config.text("TVM_TRT_EDITION")
     if edition and edition not in _MODULES:
         raise OptionsError(f"TVM_TRT_EDITION is {edition!r}, expected {' or '.join(_MODULES)}")
     problems = []

@@ -14,12 +14,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from .. import config
 from ..system import progress
 from ..system.files import remove_leftovers, replacing
 from ..system.notices import warn_once
-from ..execution.conversion import CACHE_DIR
+from ..config import cache_folder, cache_limit
 
-_DEFAULT_LIMIT_MB = 20_000
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 # The folder is the user's choice and may hold other files. Only these are ever deleted.
 _ENTRY_NAME = re.compile(r"[0-9a-f]{64}\.(plan|kernels)")
@@ -30,25 +30,6 @@ class Entry(NamedTuple):
     last_used: float
     name: str
     size: int
-
-
-def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "tvm_trt")
-    ours, theirs = os.environ.get("TVM_TRT_CACHE_DIR"), os.environ.get(CACHE_DIR)
-    if ours and theirs and ours != theirs:
-        warn_once(f"{CACHE_DIR} has no effect, as TVM_TRT_CACHE_DIR is set too.")
-    # Unlike pathlib's, this does not raise for a user who has no home.
-    return Path(os.path.expanduser(ours or theirs or default))
-
-
-def size_limit() -> int:
-    """In bytes."""
-    text = os.environ.get("TVM_TRT_CACHE_LIMIT_MB") or str(_DEFAULT_LIMIT_MB)
-    with suppress(ValueError):
-        if 0 <= (limit := float(text) * 1e6) < math.inf:
-            return round(limit)
-    warn_once(f"TVM_TRT_CACHE_LIMIT_MB is {text!r}, not a size. Using {_DEFAULT_LIMIT_MB}.")
-    return _DEFAULT_LIMIT_MB * 10**6
 
 
 def cache_key(*parts: object) -> str:
@@ -76,7 +57,7 @@ def read_entry(name: str) -> bytes | None:
 
 
 def write_entry(name: str, content: bytes) -> None:
-    folder, limit = cache_folder(), size_limit()
+    folder, limit = cache_folder(), cache_limit()
     if _CHECKSUM_SIZE + len(content) > limit:
         if limit:
             warn_once(f"{len(content) / 1e6:.1f} MB exceed TVM_TRT_CACHE_LIMIT_MB: not cached.")
@@ -98,7 +79,7 @@ def building(key: str) -> Iterator[None]:
     with ExitStack() as held:
         # With no cache to share, there is nothing to wait for. `write_entry` gives the warning.
         with suppress(OSError), progress.step("Waiting for another process to build the engine"):
-            if size_limit() and _prepare(folder):
+            if cache_limit() and _prepare(folder):
                 held.enter_context(_lock(folder / f"{key}.building", fcntl.LOCK_EX))
         yield
 

@@ -8,30 +8,22 @@ from ..cuda import driver
 from ..buffers import ENGINE_ALIGNMENT, Buffer
 from ..errors import ExecutionError
 from ..cuda.graphs.capture import Graph
-from ..cuda.stream_state import Lane
+from ..cuda.stream_state import StreamState
 from ..ir import Subgraph
 from . import api, names
-from .aliases import output_sources
-from .build.network import input_name, output_name
+from ..format.embedded import EngineFacts
 
 
 class Context:
-    """It serves one lane, whose lock the caller holds."""
+    """It serves one stream state, whose lock the caller holds."""
 
-    def __init__(self, subgraph: Subgraph, context: api.ExecutionContext) -> None:
+    def __init__(self, subgraph: Subgraph, facts: EngineFacts, context: api.ExecutionContext) -> None:
         self.owner = context
         self._subgraph = subgraph
         self._context = context.handle
-        self._inputs = [
-            (index, input_name(index), subgraph.inputs[index].dtype)
-            for index in subgraph.used_inputs()
-        ]
-        sources = output_sources(subgraph)
-        self._outputs = [
-            (index, output_name(index), subgraph.outputs[index].dtype)
-            for index in sorted(set(sources))
-        ]
-        self._results = [(s, t.dtype) for s, t in zip(sources, subgraph.outputs, strict=True)]
+        self._inputs = [(each.index, each.name, each.dtype) for each in facts.inputs]
+        self._outputs = [(each.index, each.name, each.dtype) for each in facts.outputs]
+        self._results = [self._outputs[position] for position in facts.output_aliases]
         self._stand_ins: dict[str, driver.Memory] = {}
         self._scratch: driver.Memory | None = None
         self._shapes: list[tuple[int, ...]] | None = None
@@ -39,44 +31,44 @@ class Context:
         self._graph: Graph | None = None
 
     def run(
-        self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], lane: Lane, stream: int
+        self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], state: StreamState, stream: int
     ) -> None:
-        """Host buffers need the lane's own stream."""
+        """Host buffers need the state's own stream."""
         if self._graph is None:
-            self._prepare(inputs, outputs, lane)
+            self._prepare(inputs, outputs, state)
         bound = self._addresses
-        with lane.host if outputs[0].gpu is None else nullcontext() as host:
+        with state.host if outputs[0].gpu is None else nullcontext() as host:
             for index, name, dtype in self._inputs:
                 if (buffer := inputs[index]).pointer != bound[name]:
                     copy = bound[name], buffer.pointer, buffer.size_in_bytes(dtype)
                     host.upload(*copy) if host else driver.copy(*copy, stream)
             self._graph.launch(stream) if self._graph else self._enqueue(stream)
-            for buffer, (source, dtype) in zip(outputs, self._results, strict=True):
-                if (written := bound[output_name(source)]) != buffer.pointer:
+            for buffer, (_, name, dtype) in zip(outputs, self._results, strict=True):
+                if (written := bound[name]) != buffer.pointer:
                     copy = buffer.pointer, written, buffer.size_in_bytes(dtype)
                     host.download(*copy) if host else driver.copy(*copy, stream)
 
-    def freeze(self, gpu: driver.Device, in_order: bool) -> None:
+    def freeze(self, gpu: driver.Device, needs_race_guard: bool) -> None:
         """From now on, replay the last call. Only the addresses of host buffers may change."""
-        self._graph = Graph(gpu, self._enqueue, in_order)
+        self._graph = Graph(gpu, self._enqueue, needs_race_guard)
 
     def _enqueue(self, stream: int) -> None:
         with api.collected_errors() as errors:
             if not self._context.execute_async_v3(stream):
                 raise failure("failed to run", self._subgraph, errors)
 
-    def _prepare(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], lane: Lane) -> None:
+    def _prepare(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], state: StreamState) -> None:
         shapes = [buffer.shape for buffer in (*inputs, *outputs)]
         if shapes != self._shapes:
             self._shapes = None
             self._set_shapes(inputs, outputs)
             self._shapes = shapes
-        if (scratch := lane.scratch(self.owner.scratch_size)) is not self._scratch:
+        if (scratch := state.scratch(self.owner.scratch_size)) is not self._scratch:
             self._context.set_device_memory(scratch.pointer, scratch.size)
             self._scratch = scratch
         for buffers, bindings in ((inputs, self._inputs), (outputs, self._outputs)):
             for index, name, dtype in bindings:
-                address = self._address_for(name, dtype, buffers[index], lane.gpu)
+                address = self._address_for(name, dtype, buffers[index], state.gpu)
                 if self._addresses.get(name) != address:
                     self._context.set_tensor_address(name, address)
                     self._addresses[name] = address
@@ -92,7 +84,7 @@ class Context:
         if errors:
             shapes = [list(buffer.shape) for buffer in inputs]
             raise failure(f"refused the input shapes {shapes} of", self._subgraph, errors[:1])
-        for index, (buffer, (source, _)) in enumerate(zip(outputs, self._results, strict=True)):
+        for index, (buffer, (source, *_)) in enumerate(zip(outputs, self._results, strict=True)):
             shape = tuple(inferred[source])
             is_copy = index != source and math.prod(shape) == math.prod(buffer.shape)
             if shape != buffer.shape and not is_copy:

@@ -13,14 +13,14 @@ from ..system import progress
 from ..buffers import Buffer
 from ..errors import BuildError, ExecutionError
 from ..cuda.graphs.capture import CaptureInvalidated
-from ..cuda.graphs.graph_cache import Shelf, sightings_before_recording
-from ..cuda.stream_state import Lane
+from ..cuda.graphs.graph_cache import GraphCache, sightings_before_recording
+from ..cuda.stream_state import StreamState
 from ..ir import Subgraph
 from . import api, cache, names
 from .api import trt
 from .context import Context, failure
 from .build.plans import Plan
-from .races import may_race
+from .bindings import engine_facts
 from .refit import refit_engine
 
 _log = logging.getLogger("tvm_trt")
@@ -28,9 +28,9 @@ _log = logging.getLogger("tvm_trt")
 
 @dataclass
 class _Contexts:
-    """Those of one engine on one lane. Each on the shelf replays a graph of its own."""
+    """Those of one engine on one stream. Each in `graphs` replays a graph of its own."""
 
-    shelf: Shelf[Context]
+    graphs: GraphCache[Context]
     # The others, by whether they are specialized, and the one of them that ran last.
     plain: dict[bool, Context] = field(default_factory=dict)
     latest: Context | None = None
@@ -41,7 +41,8 @@ class Engine:
 
     def __init__(self, subgraph: Subgraph, plan: Plan, gpu: driver.Device) -> None:
         self.profile = plan.profile
-        self.in_order = api.overlaps_unsafely(gpu.architecture) and may_race(subgraph)
+        self._facts = plan.facts or engine_facts(subgraph)
+        self.needs_race_guard = api.overlaps_unsafely(gpu.architecture) and self._facts.may_race
         self._subgraph = subgraph
         self._gpu = gpu
         runtime = trt.Runtime(api.LOGGER)
@@ -74,40 +75,40 @@ class Engine:
         return problem
 
     def run(
-        self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], lane: Lane, specialized: bool
+        self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], state: StreamState, specialized: bool
     ) -> None:
-        """The caller holds the lane's lock."""
-        contexts = lane.kept.get(self)
+        """The caller holds the state's lock."""
+        contexts = state.kept.get(self)
         if contexts is None:
-            contexts = lane.kept[self] = _Contexts(Shelf(0, self._gpu.wait))
-        is_captured = driver.is_being_captured(lane.stream)
+            contexts = state.kept[self] = _Contexts(GraphCache(0, self._gpu.wait))
+        is_captured = driver.is_being_captured(state.stream)
         if is_captured and contexts.latest:
             # The caller records a graph, for which only a context that has just run is ready.
-            contexts.latest.run(inputs, outputs, lane, lane.engine_stream)
+            contexts.latest.run(inputs, outputs, state, state.engine_stream)
             return
-        if lane.uses_graphs and self._can_be_captured and not is_captured:
+        if state.uses_graphs and self._can_be_captured and not is_captured:
             buffers = (*inputs, *outputs)
             key = buffers if outputs[0].gpu is not None else tuple(b.shape for b in buffers)
-            frozen = contexts.shelf.get(key)
-            is_due = frozen is None and contexts.shelf.is_due(key, self._sightings)
-            if is_due and (frozen := self._frozen(inputs, outputs, lane, specialized)):
-                contexts.shelf.put(key, frozen)
+            frozen = contexts.graphs.get(key)
+            is_due = frozen is None and contexts.graphs.is_due(key, self._sightings)
+            if is_due and (frozen := self._frozen(inputs, outputs, state, specialized)):
+                contexts.graphs.put(key, frozen)
             if frozen:
-                frozen.run(inputs, outputs, lane, lane.stream)
+                frozen.run(inputs, outputs, state, state.stream)
                 return
         if specialized not in contexts.plain:
             contexts.plain[specialized] = self._new_context(specialized)
-            if self.in_order:
+            if self.needs_race_guard:
                 contexts.plain[specialized].owner.keep_kernels_apart()
         contexts.latest = contexts.plain[specialized]
-        self._run_plainly(contexts.latest, inputs, outputs, lane, specialized)
+        self._run_plainly(contexts.latest, inputs, outputs, state, specialized)
 
     def rehearse(
-        self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], lane: Lane, specialized: bool
+        self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], state: StreamState, specialized: bool
     ) -> Context:
         """A new context that is ready to be captured. The outputs are not to be trusted."""
         context = self._new_context(specialized)
-        self._run_plainly(context, inputs, outputs, lane, specialized)
+        self._run_plainly(context, inputs, outputs, state, specialized)
         return context
 
     def _run_plainly(
@@ -115,10 +116,10 @@ class Engine:
         context: Context,
         inputs: Sequence[Buffer],
         outputs: Sequence[Buffer],
-        lane: Lane,
+        state: StreamState,
         specialized: bool,
     ) -> None:
-        context.run(inputs, outputs, lane, lane.engine_stream)
+        context.run(inputs, outputs, state, state.engine_stream)
         if specialized and self.profile:
             shapes = tuple(buffer.shape for buffer in inputs)
             if shapes not in self._shapes_with_kernels:
@@ -126,13 +127,13 @@ class Engine:
                 self._keep_kernels(context.owner)
 
     def _frozen(
-        self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], lane: Lane, specialized: bool
+        self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], state: StreamState, specialized: bool
     ) -> Context | None:
         try:
-            context = self.rehearse(inputs, outputs, lane, specialized)
-            context.freeze(self._gpu, self.in_order)
+            context = self.rehearse(inputs, outputs, state, specialized)
+            context.freeze(self._gpu, self.needs_race_guard)
         except CaptureInvalidated:
-            lane.kept[self].shelf.postpone()
+            state.kept[self].graphs.postpone()
             return None
         except ExecutionError as error:
             _log.info("An engine runs without a CUDA graph: %s", error)
@@ -150,7 +151,7 @@ class Engine:
                 # TensorRT rejects those of another driver.
                 self._kernels = None
                 self._keep_kernels(made)
-        return Context(self._subgraph, made)
+        return Context(self._subgraph, self._facts, made)
 
     def _keep_kernels(self, context: api.ExecutionContext) -> None:
         kernels = context.compiled_kernels()

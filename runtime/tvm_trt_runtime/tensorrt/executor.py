@@ -9,13 +9,12 @@ from .. import call_context
 from ..cuda import driver
 from ..buffers import Buffer, match_shape
 from ..errors import BuildError, ExecutionError
-from ..execution.recorder import Recording
-from ..cuda.stream_state import Lanes
+from ..cuda.stream_state import StreamStates
 from ..ir import Subgraph
 from . import profiles
 from .engine import Engine
 from .shape_specialization import RecurringSizes
-from .plan_source import Supply
+from .plan_source import PlanSource
 
 _log = logging.getLogger("tvm_trt")
 
@@ -25,13 +24,13 @@ _MAX_ENGINES_PER_GPU = 4
 
 class TensorRtExecutor:
     def __init__(
-        self, subgraph: Subgraph, supply: Supply | None = None, lanes: Lanes | None = None
+        self, subgraph: Subgraph, source: PlanSource | None = None, states: StreamStates | None = None
     ) -> None:
         # Plans are for these weights, whatever was refitted since, so that none is built again.
         self._planned = subgraph
         self._subgraph = subgraph
-        self._supply = supply or Supply()
-        self._lanes = lanes or Lanes()
+        self._source = source or PlanSource()
+        self._states = states or StreamStates()
         self._engines: dict[int, list[Engine]] = {}
         self._recurring = RecurringSizes()
         self._lock = threading.Lock()
@@ -41,35 +40,35 @@ class TensorRtExecutor:
         index = outputs[0].gpu
         with driver.device(driver.current_device_index() if index is None else index) as gpu:
             has_work = any(0 not in buffer.shape for buffer in outputs)
-            if recording := call_context.current().recording:
+            if capture := call_context.current().capture:
                 if has_work:
-                    self._record(recording, inputs, outputs, stream)
+                    self._record(capture, inputs, outputs, stream)
                 return
             signature = gpu, [buffer.shape for buffer in inputs]
             latest = self._latest
             if latest is None or latest[0] != signature:
                 latest = self._latest = signature, self._engine_for(inputs, gpu)
             if has_work:
-                lane = self._lanes.for_host(gpu) if index is None else self._lanes.on(index, stream)
-                with lane.lock:
-                    latest[1].run(inputs, outputs, lane, self._is_specialized(latest[1], inputs))
+                state = self._states.for_host(gpu) if index is None else self._states.on(index, stream)
+                with state.lock:
+                    latest[1].run(inputs, outputs, state, self._is_specialized(latest[1], inputs))
 
     def _record(
         self,
-        recording: Recording,
+        capture: call_context.Capture,
         inputs: Sequence[Buffer],
         outputs: Sequence[Buffer],
         stream: int,
     ) -> None:
         if outputs[0].gpu is None:
             raise ExecutionError("a partition works on host memory")
-        if recording.script:
-            next(recording.script).run(inputs, outputs, recording.lane, stream)
+        if capture.script:
+            next(capture.script).run(inputs, outputs, capture.state, stream)
         else:
-            engine = self._engine_for(inputs, recording.lane.gpu)
+            engine = self._engine_for(inputs, capture.state.gpu)
             specialized = self._is_specialized(engine, inputs)
-            recording.contexts.append(engine.rehearse(inputs, outputs, recording.lane, specialized))
-            recording.in_order |= engine.in_order
+            capture.contexts.append(engine.rehearse(inputs, outputs, capture.state, specialized))
+            capture.needs_race_guard |= engine.needs_race_guard
 
     def _is_specialized(self, engine: Engine, inputs: Sequence[Buffer]) -> bool:
         """Ask once for each call."""
@@ -89,7 +88,7 @@ class TensorRtExecutor:
         if failure := engine.refit(self._subgraph):
             _log.warning("TensorRT cannot refit an engine, so it needs a new one: %s", failure)
             self._planned = self._subgraph
-            self._supply = dataclasses.replace(self._supply, embedded=None)
+            self._source = dataclasses.replace(self._source, embedded=None)
         return not failure
 
     def _engine_for(self, inputs: Sequence[Buffer], gpu: driver.Device) -> Engine:
@@ -107,21 +106,21 @@ class TensorRtExecutor:
             if not self._refitted(engine):
                 engine = self._load(sizes, previous, gpu)
             kept = [old for old in engines if not _contains(engine.profile, old.profile)]
-            limit = None if self._supply.engine_per_size else _MAX_ENGINES_PER_GPU
+            limit = None if self._source.engine_per_size else _MAX_ENGINES_PER_GPU
             engines[:] = [engine, *kept][:limit]
             return engine
 
     def _load(
         self, sizes: profiles.Sizes, previous: profiles.Profile | None, gpu: driver.Device
     ) -> Engine:
-        embedded = self._supply.embedded
-        plan = self._supply.plan(self._planned, sizes, previous, gpu.description)
+        embedded = self._source.embedded
+        plan = self._source.plan(self._planned, sizes, previous, gpu.description)
         try:
             return Engine(self._planned, plan, gpu)
         except BuildError as error:
             if embedded is None or plan.data is not embedded.plan:
                 raise
-            self._supply = self._supply.without_engine(str(error))
+            self._source = self._source.without_engine(str(error))
         return self._load(sizes, previous, gpu)
 
 

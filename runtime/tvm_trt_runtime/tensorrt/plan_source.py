@@ -4,6 +4,7 @@ import hashlib
 import logging
 from dataclasses import dataclass, replace
 
+from .. import config
 from ..cuda import driver
 from ..execution import conversion
 from ..format.embedded import EmbeddedEngine
@@ -28,7 +29,7 @@ def fingerprint(subgraph: Subgraph) -> str:
 
 
 @dataclass(frozen=True)
-class Supply:
+class PlanSource:
     embedded: EmbeddedEngine | None = None
     refittable: bool = False
     allow_build: bool = True
@@ -36,8 +37,8 @@ class Supply:
     # Whether each set of dynamic sizes gets an engine of its own.
     engine_per_size: bool = False
 
-    def checked(self, subgraph: Subgraph) -> "Supply":
-        """This supply, without an engine that can serve no call of `subgraph` on any GPU."""
+    def checked(self, subgraph: Subgraph) -> "PlanSource":
+        """This source, without an engine that can serve no call of `subgraph` on any GPU."""
         if self.embedded is None:
             self._require_permission("the library has no engines")
             return self
@@ -72,7 +73,7 @@ class Supply:
                 self._warn_of_unused_variables(profile)
                 # TensorRT reads any buffer, and a copy would double the memory.
                 data: bytes = self.embedded.plan  # type: ignore[assignment]
-                return Plan(cache.cache_key(record.key, gpu), profile, data)
+                return Plan(cache.cache_key(record.key, gpu), profile, data, record.facts)
         self._require_permission("the library has no engine that fits")
         wanted = (
             [profiles.exact(subgraph, sizes)]
@@ -83,7 +84,7 @@ class Supply:
             subgraph, wanted, gpu, refittable=self.refittable, workspace=self.workspace
         )
 
-    def without_engine(self, reason: str) -> "Supply":
+    def without_engine(self, reason: str) -> "PlanSource":
         """Say why the library's engine is not used, or refuse if there is no other way."""
         self._require_permission(f"an engine in the library does not fit: {reason}")
         _log.warning("An engine in the library does not fit, so another is built: %s.", reason)
@@ -91,8 +92,8 @@ class Supply:
 
     def _warn_of_unused_variables(self, profile: Profile) -> None:
         for name, is_set in (
-            (conversion.WORKSPACE, conversion.count(conversion.WORKSPACE)),
-            (conversion.MULTI_ENGINE, self.engine_per_size and profile),
+            (config.WORKSPACE, config.count(config.WORKSPACE)),
+            (config.MULTI_ENGINE, self.engine_per_size and profile),
         ):
             if is_set:
                 warn_once(f"{name} has no effect on the engines that a library holds.")

@@ -147,7 +147,7 @@ def test_recording_recovers_from_another_threads_wait(target, tmp_path, monkeypa
 
     def wait():
         with pytest.raises(ExecutionError), driver.device(0):
-            driver.check(driver.driver().cuCtxSynchronize())
+            driver.check(driver.api().cuCtxSynchronize())
 
     def disturbed(context, stream):
         if driver.is_being_captured(stream):

@@ -12,12 +12,12 @@ import pytest
 from tests.support.data import random
 from tvm_trt_runtime.format import pages
 from tvm_trt_runtime.buffers import gather_strided
-from tvm_trt_runtime.execution.group_lock import Turns
+from tvm_trt_runtime.execution.group_lock import GroupLock
 
 
 def test_kinds_never_overlap_and_each_change_is_announced():
     inside, events = [], []
-    turns = Turns(lambda: events.append(("between", tuple(inside))))
+    turns = GroupLock(lambda: events.append(("between", tuple(inside))))
 
     def work(kind):
         for _ in range(30):
@@ -38,7 +38,7 @@ def test_kinds_never_overlap_and_each_change_is_announced():
 
 def test_callers_of_one_kind_do_not_wait():
     changes = []
-    turns = Turns(lambda: changes.append(1))
+    turns = GroupLock(lambda: changes.append(1))
     turns.enter(0)
     turns.enter(0)
     assert not changes

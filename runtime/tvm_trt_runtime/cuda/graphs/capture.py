@@ -15,16 +15,16 @@ class CaptureInvalidated(ExecutionError):
 class Graph:
     """Its device must be current for construction and for every launch.
 
-    `work` queues on the stream that it is given, and none of that runs now. With `in_order`, no
+    `work` queues on the stream that it is given, and none of that runs now. With `needs_race_guard`, no
     kernel starts before those on which it depends have ended.
     """
 
-    def __init__(self, gpu: driver.Device, work: Callable[[int], object], in_order: bool) -> None:
-        api = driver.driver()
+    def __init__(self, gpu: driver.Device, work: Callable[[int], object], needs_race_guard: bool) -> None:
+        api = driver.api()
         with gpu.capturing:
             self.template = _captured(gpu.capture_stream(), work)
         gpu.release_with(self, api.cuGraphDestroy, self.template)
-        if in_order:
+        if needs_race_guard:
             _forbid_overlap(self.template)
         self._handle = driver.check(api.cuGraphInstantiate(self.template, 0))
         self._launch = api.cuGraphLaunch
@@ -35,7 +35,7 @@ class Graph:
 
 
 def _captured(stream: int, work: Callable[[int], object]) -> Any:
-    api = driver.driver()
+    api = driver.api()
     # The relaxed mode lets this thread allocate, and leaves other threads alone.
     mode = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
     driver.check(api.cuStreamBeginCapture(stream, mode))
@@ -58,8 +58,8 @@ def _captured(stream: int, work: Callable[[int], object]) -> Any:
 @contextmanager
 def relaxed_capture_mode() -> Iterator[None]:
     """Let this thread allocate and wait for other streams, though its caller is capturing."""
-    exchange = driver.driver().cuThreadExchangeStreamCaptureMode
-    outer = driver.check(exchange(driver.driver().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
+    exchange = driver.api().cuThreadExchangeStreamCaptureMode
+    outer = driver.check(exchange(driver.api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
     try:
         yield
     finally:
@@ -77,9 +77,9 @@ def _forbid_overlap(graph: Any) -> None:
     for source, target, data in zip(*edges[1:4], strict=True):
         if data.type:
             driver.check(remove(graph, [source], [target], [data], 1))
-            driver.check(add(graph, [source], [target], [driver.driver().CUgraphEdgeData()], 1))
+            driver.check(add(graph, [source], [target], [driver.api().CUgraphEdgeData()], 1))
 
 
 def with_edge_data(name: str, suffix: str = "_v2") -> Any:
     # CUDA 13 dropped the suffix.
-    return getattr(driver.driver(), name + suffix, None) or getattr(driver.driver(), name)
+    return getattr(driver.api(), name + suffix, None) or getattr(driver.api(), name)

@@ -45,7 +45,7 @@ class _Entry(Generic[Item]):
     last_use: int
 
 
-class Shelf(Generic[Item]):
+class GraphCache(Generic[Item]):
     """For one thread at a time. It calls `before_dropping` ahead of letting an item go."""
 
     def __init__(self, max_size: int, before_dropping: Callable[[], None]) -> None:

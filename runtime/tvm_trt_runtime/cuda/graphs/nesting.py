@@ -19,7 +19,7 @@ _lock = threading.Lock()
 
 def add_to_capture(graph: Graph, stream: int, owner: object) -> None:
     """`owner` holds all that `graph` uses, and lives as long as the caller's graph does."""
-    api = driver.driver()
+    api = driver.api()
     driver.check(info := with_edge_data("cuStreamGetCaptureInfo", "_v3")(stream))
     outer, before = info[3], info[4] or []
     node = driver.check(api.cuGraphAddChildGraphNode(outer, before, len(before), graph.template))

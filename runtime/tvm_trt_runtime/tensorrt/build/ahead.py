@@ -14,6 +14,7 @@ from ...format.bundle import Manifest
 from ...ir import Subgraph
 from ...weights import named_for_refit
 from .. import api, profiles
+from ..bindings import engine_facts
 from .plans import obtain_plan
 from .revision import REVISION
 from ..plan_source import fingerprint
@@ -24,7 +25,7 @@ _log = logging.getLogger("tvm_trt")
 def build_engine(subgraph: Subgraph, manifest: Manifest, refittable: bool) -> EmbeddedEngine:
     built = named_for_refit(subgraph, manifest) if refittable else subgraph
     wanted = profiles.candidates_ahead_of_time(subgraph)
-    workspace = conversion.workspace_bytes(manifest)
+    workspace = manifest.workspace_bytes()
     obtain = functools.partial(obtain_plan, refittable=refittable, workspace=workspace)
     # For a refittable plan, TensorRT-RTX 1.6 too compiles kernels on the GPU.
     with _naming_guesses(subgraph, manifest):
@@ -46,7 +47,7 @@ def build_engine(subgraph: Subgraph, manifest: Manifest, refittable: bool) -> Em
     profile = {label: tuple(span) for label, span in plan.profile.items()}
     key = hashlib.sha256(plan.data).hexdigest()
     record = EngineRecord(
-        fingerprint(subgraph), api.VERSION, name, refittable, profile, key, REVISION
+        fingerprint(subgraph), api.VERSION, name, refittable, profile, key, REVISION, engine_facts(built)
     )
     return EmbeddedEngine(record, plan.data)
 

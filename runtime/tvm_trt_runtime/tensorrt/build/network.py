@@ -10,7 +10,7 @@ from ...errors import BuildError
 from ...system.interrupts import interruptible
 from ...ir import Node, Subgraph, Tensor
 from .. import api, names
-from ..aliases import output_sources
+from ..bindings import input_bindings, output_bindings
 from ..api import DTYPES, trt
 from .layers import LAYERS, NetworkContext
 from .passes import prepared
@@ -29,14 +29,6 @@ class Refused(BuildError):
         super().__init__(f"TensorRT refused {subject}: {self.reason}{hint}")
 
 
-def input_name(index: int) -> str:
-    return f"input{index}"
-
-
-def output_name(index: int) -> str:
-    return f"output{index}"
-
-
 def build_plan(
     subgraph: Subgraph,
     profile: Profile,
@@ -46,7 +38,7 @@ def build_plan(
 ) -> bytes:
     """`architecture` is that of the GPU that is to run the plan, if that is known."""
     if not api.BUILDS_WITHOUT_GPU:
-        driver.driver()
+        driver.api()
     with interruptible(), api.collected_errors() as errors:
         builder = trt.Builder(api.LOGGER)
         net = NetworkContext(api.create_network(builder), refittable)
@@ -78,10 +70,10 @@ def _parts(subgraph: Subgraph, refittable: bool) -> Iterator[tuple[int, list[Nod
 
 def _add_inputs(net: NetworkContext, subgraph: Subgraph) -> None:
     size_names = names.size_names(subgraph)
-    for index in subgraph.used_inputs():
-        tensor = subgraph.inputs[index]
+    for binding in input_bindings(subgraph):
+        tensor = subgraph.inputs[binding.index]
         shape = [size if isinstance(size, int) else -1 for size in tensor.shape]
-        net[tensor] = net.network.add_input(input_name(index), DTYPES[tensor.dtype], shape)
+        net[tensor] = net.network.add_input(binding.name, DTYPES[tensor.dtype], shape)
         for axis, size in enumerate(tensor.shape):
             if isinstance(size, str):
                 net[tensor].set_dimension_name(axis, size_names[size])
@@ -120,8 +112,8 @@ def _check_inferred(declared: Tensor, inferred: Any) -> None:
 
 
 def _mark_outputs(net: NetworkContext, subgraph: Subgraph) -> None:
-    for index in sorted(set(output_sources(subgraph))):
-        tensor = subgraph.outputs[index]
+    for binding in output_bindings(subgraph):
+        tensor = subgraph.outputs[binding.index]
         if tensor.weight and tensor.dtype in BYTES:
             # TensorRT has no plain constants of these types.
             wide = net.constant(tensor.weight.data.astype("int32"))
@@ -130,7 +122,7 @@ def _mark_outputs(net: NetworkContext, subgraph: Subgraph) -> None:
             result = net.network.add_identity(net[tensor]).get_output(0)
         else:
             result = net[tensor]
-        result.name = output_name(index)
+        result.name = binding.name
         net.network.mark_output(result)
 
 
@@ -146,14 +138,12 @@ def _mark_refittable(net: NetworkContext, subgraph: Subgraph, errors: list[str])
 
 def _optimization_profile(builder: Any, subgraph: Subgraph, profile: Profile) -> Any:
     result = builder.create_optimization_profile()
-    for index in subgraph.used_inputs():
-        ranges = [
-            (size,) * 3 if isinstance(size, int) else profile[size]
-            for size in subgraph.inputs[index].shape
-        ]
-        if any(isinstance(size, str) for size in subgraph.inputs[index].shape):
+    for binding in input_bindings(subgraph):
+        shape = subgraph.inputs[binding.index].shape
+        ranges = [(size,) * 3 if isinstance(size, int) else profile[size] for size in shape]
+        if any(isinstance(size, str) for size in shape):
             try:
-                result.set_shape(input_name(index), *zip(*ranges, strict=True))
+                result.set_shape(binding.name, *zip(*ranges, strict=True))
             except (RuntimeError, TypeError, ValueError) as error:
                 reason = f"it does not take the sizes {profile}: {error}"
                 raise Refused(reason, subgraph) from None

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ...cuda import driver
 from ...system import progress
+from ...format.embedded import EngineFacts
 from ...ir import Subgraph
 from ...format.serialize import subgraph_to_json
 from ...version import __version__
@@ -23,6 +24,8 @@ class Plan:
     key: str
     profile: Profile
     data: bytes
+    # Those that a library stores with the plan.
+    facts: EngineFacts | None = None
 
 
 def obtain_plan(

@@ -1,15 +1,26 @@
-"""Tells whether a Relax library's `main` queues the same GPU work whenever its input shapes recur.
+"""Works out the `ProgramFacts` of a Relax library from its bytecode.
 
-Only then may one CUDA graph stand in for it. What is not known to be harmless is an obstacle.
+`export` does so once and stores them. Only for a library that has none is it done at loading.
+One CUDA graph may stand in for `main` if that queues the same GPU work whenever its input shapes
+recur. What is not known to be harmless is an obstacle.
 """
 
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from . import MOVE_FUNCTION
-from .native import VIEW_FUNCTION
-from .trim import TRIM_FUNCTION
+from ..format import records
+from ..format.bundle import Manifest
+from ..format.program import Mentions, ProgramFacts, obstacle_in_manifest
+from .names import MOVE_FUNCTION, TRIM_FUNCTION, VIEW_FUNCTION
+
+# For these TVM may read a device tensor on the host, and it does so on the default stream.
+_READ_ON_THE_HOST = frozenset(
+    {"if", "nonzero", "unique", "tensor_to_shape", "dynamic_strided_slice", "assert_op", "print"}
+    | {"call_packed", "call_pure_packed", "call_dps_packed", "to_vdevice"}
+)
+# A recording would change the tensor twice. Bytecode hides that, if the call has a new result too.
+_IN_PLACE = frozenset({"call_tir_inplace", "call_inplace_packed"})
 
 _BUILTIN = "vm.builtin."
 # What a result may still go through once it is trimmed. `copy` is of a register.
@@ -54,7 +65,34 @@ class _Call(NamedTuple):
     result: str
 
 
-def obstacle(module: Any, mentions: Callable[[bytes], bool] | None = None) -> str | None:
+def inspect(module: Any, manifest: Manifest, mentions: Mentions) -> ProgramFacts:
+    fallbacks = records.parse(
+        tuple[dict[str, Any], ...], manifest.report.get("fallbacks"), "report"
+    )
+    left_to_tvm = {str(fallback.get("op")) for fallback in fallbacks}
+    on_gpu = manifest.device == "cuda" if manifest.device else _has_cuda_kernels(module)
+    in_place = "TVM changes a tensor in place" if left_to_tvm & _IN_PLACE else None
+    return ProgramFacts(
+        on_gpu,
+        on_any_device=not left_to_tvm,
+        stays_on_stream=left_to_tvm.isdisjoint(_READ_ON_THE_HOST),
+        needs_python=needs_python(module),
+        capture_obstacle=in_place
+        or obstacle_in_manifest(manifest, on_gpu or not left_to_tvm)
+        or obstacle(module, mentions),
+    )
+
+
+def needs_python(module: Any) -> bool:
+    """Python compiles TVM's kernels, and holds functions that a plain program does not call."""
+    return _has_cuda_kernels(module) or obstacle(module) is not None
+
+
+def _has_cuda_kernels(module: Any) -> bool:
+    return any(each.kind == "cuda" for each in modules_in(module))
+
+
+def obstacle(module: Any, mentions: Mentions | None = None) -> str | None:
     """Why `main` cannot be captured, or None.
 
     `mentions` tells whether the library's file holds a name. Without it, kernels are not examined.

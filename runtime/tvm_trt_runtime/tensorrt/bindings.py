@@ -1,11 +1,29 @@
-"""Finds the outputs of a subgraph that hold the same bytes.
+"""Which tensors of a subgraph its engine binds, and under which names.
 
 TensorRT-RTX 1.6 leaves an output unwritten when another one is the same tensor reshaped there and
 back. So an engine gives each such group once, and the runtime copies it to the others.
 """
 
+from ..format.embedded import Binding, EngineFacts
+from .races import may_race
 from ..ir import Node, Subgraph, Tensor
 from ..ir import primitives as p
+
+
+def engine_facts(subgraph: Subgraph) -> EngineFacts:
+    outputs = output_bindings(subgraph)
+    positions = {binding.index: position for position, binding in enumerate(outputs)}
+    aliases = tuple(positions[source] for source in output_sources(subgraph))
+    return EngineFacts(input_bindings(subgraph), outputs, aliases, may_race(subgraph))
+
+
+def input_bindings(subgraph: Subgraph) -> tuple[Binding, ...]:
+    return tuple(Binding(f"input{i}", i, subgraph.inputs[i].dtype) for i in subgraph.used_inputs())
+
+
+def output_bindings(subgraph: Subgraph) -> tuple[Binding, ...]:
+    distinct = sorted(set(output_sources(subgraph)))
+    return tuple(Binding(f"output{i}", i, subgraph.outputs[i].dtype) for i in distinct)
 
 
 def output_sources(subgraph: Subgraph) -> list[int]:

@@ -1,0 +1,11 @@
+"""The global functions that a library calls. A new convention gets a new name."""
+
+# (the container's address, the partition's number, its inputs and outputs)
+RUN_FUNCTION = "tvm_trt.run.v1"
+# Relax only: (result, tensor) gives the result, or each of its fields, on the tensor's device.
+MOVE_FUNCTION = "tvm_trt.move.v1"
+# Relax only: (padded, count) gives the first rows.
+TRIM_FUNCTION = "tvm_trt.trim.v1"
+# TVM's own. The second frees the memory that its virtual machines keep for later calls.
+VIEW_FUNCTION = "runtime.TVMTensorCreateView"
+EMPTY_POOL_FUNCTION = "vm.builtin.memory_manager.clear"

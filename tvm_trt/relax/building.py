@@ -1,0 +1,59 @@
+"""Builds a partitioned Relax module into what can be exported."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tvm
+import tvm_ffi
+from tvm import relax
+
+from tvm_trt_runtime.format.bundle import Bundle
+
+from ..stubs import CODEGEN, CONTAINER, REPORT, stub_symbol
+from .cuda.pipeline import cuda_pipeline
+from .stubs import compile_stubs
+from .codegen import stored_container
+from .expressions import constant_array
+from .interface import bind_params
+
+
+def build(mod: Any, target: Any) -> Any:
+    """Compile a partitioned module. The result has `export_library`."""
+    if CONTAINER in mod.attrs:
+        # With no partition the codegen is never called, yet `load` needs the manifest.
+        holder = compile_stubs(stored_container(mod), {})
+        mod = mod.with_attr("external_mods", [*mod.attrs.get("external_mods", ()), holder])
+    mod = relax.transform.RunCodegen()(mod)
+    pipeline = cuda_pipeline(target) if target.kind.name == "cuda" else "default"
+    with tvm.transform.PassContext(disabled_pass=_unsafe_passes(mod)):
+        return tvm.compile(mod, target=target, relax_pipeline=pipeline)
+
+
+def _unsafe_passes(mod: Any) -> list[str]:
+    """After an `if`, TVM's memory plan reuses storage that only one branch allocated."""
+    found: list[Any] = []
+    for function in mod.functions.values():
+        if isinstance(function, relax.Function):
+            tvm_ffi.structural_walk(function.body, (relax.If, found.append))
+    return ["StaticPlanBlockMemory"] if found else []
+
+
+def build_plain(mod: Any, target: Any) -> Any:
+    """With TVM alone, as the original that `verify` compares with."""
+    return build(bind_params(mod.clone(), {}), target)
+
+
+def runtime_module(built: Any) -> Any:
+    return built.mod
+
+
+def data_bytes(mod: Any) -> int:
+    """How much data the module puts into a library."""
+    found: list[Any] = []
+    for function in mod.functions.values():
+        if isinstance(function, relax.Function):
+            tvm_ffi.structural_walk(function.body, (tvm.ir.GenericConst, found.append))
+    arrays = [constant_array(each) for each in set(found) if isinstance(each.ty, relax.TensorType)]
+    return sum(array.nbytes for array in (stored_container(mod), *arrays))

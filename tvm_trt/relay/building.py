@@ -1,0 +1,87 @@
+"""Builds a partitioned Relay module into what can be exported."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import relay
+
+from tvm_trt_runtime.format.bundle import Bundle
+
+from ..partitioning import Region
+from ..stubs import CODEGEN, CONTAINER, REPORT
+from .cuda_source import for_newer_cuda
+from .expressions import attribute
+from .offline import without_downloads
+from .partition_op import region_function
+from .stubs import compile_stubs
+import math
+from .codegen import container_tensor
+from .modules import normalized_copy
+
+
+def build(mod: Any, target: Any) -> Any:
+    """Compile a partitioned module. The result has `export_library`."""
+    with without_downloads(), for_newer_cuda():
+        try:
+            built, library = _compile(mod, target, {})
+        except IndexError:
+            # TVM's GPU schedule for a transposition fails if that is fused with a fill.
+            built, library = _compile(mod, target, {"relay.FuseOps.max_depth": 1})
+    if (container := mod.get_attr(CONTAINER)) is not None:
+        # With no partition the codegen is never called, yet `load` needs the manifest.
+        library.import_module(compile_stubs(container.numpy(), 1))
+    return built
+
+
+def _compile(mod: Any, target: Any, config: dict[str, int]) -> tuple[Any, Any]:
+    """What can be exported, and the module of its kernels."""
+    with tvm.transform.PassContext(opt_level=3, config=config):
+        if _needs_virtual_machine(mod):
+            executable = relay.vm.compile(mod, target=target)
+            return executable.mod, executable.lib
+        built = relay.build(mod, target=target)
+        return built, built.get_lib()
+
+
+def _needs_virtual_machine(mod: Any) -> bool:
+    """The graph executor, which is the faster one, takes only static dataflow."""
+    found = []
+
+    def visit(expr: Any) -> None:
+        if isinstance(expr, relay.Call):
+            callee = expr.op
+            is_partition = isinstance(callee, relay.GlobalVar) and attribute(
+                mod[callee], "Compiler"
+            )
+            if not (is_partition or isinstance(callee, tvm.ir.Op)):
+                found.append(expr)
+        is_typed = isinstance(expr, relay.Call | relay.Var)
+        if isinstance(expr, relay.If | relay.Match) or (
+            is_typed and relay.ty.is_dynamic(expr.checked_type)
+        ):
+            found.append(expr)
+
+    relay.analysis.post_order_visit(mod["main"], visit)
+    return bool(found)
+
+
+def build_plain(mod: Any, target: Any) -> Any:
+    """With TVM alone, as the original that `verify` compares with."""
+    return build(normalized_copy(mod), target)
+
+
+def runtime_module(built: Any) -> Any:
+    return built if isinstance(built, tvm.runtime.Module) else built.module
+
+
+def data_bytes(mod: Any) -> int:
+    """How much data the module puts into a library."""
+    found: list[Any] = []
+    for function in mod.functions.values():
+        if isinstance(function, relay.Function):
+            relay.analysis.post_order_visit(function, found.append)
+    arrays = [container_tensor(mod), *(e.data for e in found if isinstance(e, relay.Constant))]
+    return sum(math.prod(each.shape) * tvm.DataType(each.dtype).bits // 8 for each in arrays)
