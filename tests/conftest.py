@@ -3,10 +3,9 @@ import os
 import pytest
 
 from tests.support.machine import FRONTEND, HAS_GPU
-from tvm_trt_runtime import config
 from tvm_trt.frontends import frontend
+from tvm_trt_runtime import config
 from tvm_trt_runtime.system import notices
-from tvm_trt_runtime.execution import conversion
 
 pytest.register_assert_rewrite("tests.support.checks")
 
@@ -31,7 +30,7 @@ def private_environment(tmp_path_factory):
     os.environ["TVM_TRT_VERIFY_PASSES"] = "1"
     # Relay's own build calls would try to download tuning records.
     os.environ["TOPHUB_LOCATION"] = "NONE"
-    for name in ("TVM_TRT_EXECUTOR", config.CACHE_DIR, *config.SHAPING):
+    for name in (config.CACHE_DIR, *config.SHAPING):
         os.environ.pop(name, None)
 
 

@@ -6,8 +6,8 @@ import pytest
 from tvm_trt import Options
 from tvm_trt.options import input_bounds
 from tvm_trt_runtime.errors import OptionsError
-from tvm_trt_runtime.ir import Bounds
 from tvm_trt_runtime.format.bundle import TensorSpec
+from tvm_trt_runtime.ir import Bounds
 
 INPUTS = [TensorSpec("ids", "int64", ("batch", "length")), TensorSpec("x", "bool", ("batch", 3))]
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from tvm_trt_runtime.errors import InputError, last_line
-from tvm_trt_runtime.system.lfs import is_lfs_pointer, lfs_pointer_message
 from tvm_trt_runtime.format.bundle import Manifest
+from tvm_trt_runtime.system.lfs import is_lfs_pointer, lfs_pointer_message
 
 _NAMES_SHOWN = 8
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from tvm_trt_runtime import bridge
-from tvm_trt_runtime.system import progress
 from tvm_trt_runtime.errors import BuildError, TvmTrtError
+from tvm_trt_runtime.format.library import finish_library
+from tvm_trt_runtime.system import progress
 from tvm_trt_runtime.system.interrupts import interruptible
 from tvm_trt_runtime.system.outputs import Inputs, output_file, refuse_overwriting
-from tvm_trt_runtime.format.library import finish_library
 
 from . import toolchain
 from .frontends import frontend, partition_report

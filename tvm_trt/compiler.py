@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tvm_trt_runtime.system import progress
 from tvm_trt_runtime.errors import ModelError
+from tvm_trt_runtime.system import progress
 from tvm_trt_runtime.system.interrupts import interruptible
 
 from .building import CompiledModel, build

@@ -11,7 +11,7 @@ from tvm_trt_runtime import bridge
 from tvm_trt_runtime.errors import ModelError
 from tvm_trt_runtime.format.bundle import Bundle
 
-from .lowering.rules import RuleTable
+from .lowering.rules import RuleSet
 from .options import Options
 from .report import Report
 
@@ -21,12 +21,12 @@ Params = Mapping[str, Any]
 class Frontend(Protocol):
     """What the core needs of a generation of TVM. `tvm_trt.relax` and `tvm_trt.relay` give it."""
 
-    RULES: RuleTable
+    RULES: RuleSet
 
     def ops_for_rules(self) -> Collection[str]: ...
     def parameter_names(self, mod: Any) -> list[str]: ...
     def rename_parameters(self, mod: Any, names: Mapping[int, str]) -> Any: ...
-    def retype_main(self, mod: Any, params: Params, dtype: str, /) -> Any: ...
+    def retype_main(self, mod: Any, weights: Collection[str], dtype: str) -> Any: ...
     def partition_module(
         self, mod: Any, params: Params | None, options: Options, device: Any = None
     ) -> Any: ...

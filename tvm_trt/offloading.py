@@ -35,7 +35,7 @@ def partitioned(
 
 
 def with_io_types(mod: Any, params: Mapping[str, Any] | None, options: Options) -> Any:
-    if options.keep_io_types:
+    if options.keep_io_types or not options.low_dtype:
         return mod
     return frontend().retype_main(mod, params or {}, options.low_dtype)
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from tvm_trt_runtime.errors import OptionsError
-from tvm_trt_runtime.ir import Bounds
 from tvm_trt_runtime.format.bundle import TensorSpec
+from tvm_trt_runtime.ir import Bounds
 
 PRECISIONS = ("fp32", "fp16", "bf16")
 QUANTIZATIONS = ("int8", "fp8")

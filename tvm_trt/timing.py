@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tvm_trt_runtime import Model, call_context
-from tvm_trt_runtime.cuda import driver
 from tvm_trt_runtime.buffers import Buffer
+from tvm_trt_runtime.cuda import driver
 from tvm_trt_runtime.cuda.graphs.graph_cache import CALLS_TO_SETTLE
 from tvm_trt_runtime.model import run_substituted
 

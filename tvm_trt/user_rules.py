@@ -9,8 +9,8 @@ import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tvm_trt_runtime.format import records
 from tvm_trt_runtime.errors import TvmTrtError
+from tvm_trt_runtime.format import records
 from tvm_trt_runtime.ir.primitives import Primitive
 
 from .frontends import frontend

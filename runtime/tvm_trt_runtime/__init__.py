@@ -4,9 +4,9 @@ Importing this package lets plain TVM calls run such libraries too.
 """
 
 from . import bridge
-from .tensorrt.build.embedding import build_engines
 from .errors import TvmTrtError
 from .model import Model, load
+from .tensorrt.build.embedding import build_engines
 from .version import __version__
 
 __all__ = ["Model", "TvmTrtError", "__version__", "build_engines", "load"]

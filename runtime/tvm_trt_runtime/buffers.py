@@ -7,9 +7,8 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from .ir import dtypes
 from .errors import InputError
-from .ir import Bounds, Dim, Subgraph
+from .ir import Bounds, Dim, Subgraph, dtypes
 
 # TensorRT documents this for every input and output. It is stricter than TVM's.
 ENGINE_ALIGNMENT = 256

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import bridge
-from .cuda import driver
-from .execution.session import Session
 from .buffers import Executor
+from .cuda import driver
+from .cuda.graphs.graph_cache import CALLS_TO_SETTLE
 from .errors import (
     ExecutionError,
     FormatError,
@@ -16,13 +16,13 @@ from .errors import (
     UnavailableError,
     last_line,
 )
-from .cuda.graphs.graph_cache import CALLS_TO_SETTLE
+from .execution.group_lock import GroupLock
 from .execution.inputs import checked_inputs
-from .format.library import Library
 from .execution.runner import Runner
 from .execution.samples import seeded_sample
+from .execution.session import Session
 from .format.bundle import TensorSpec
-from .execution.group_lock import GroupLock
+from .format.library import Library
 from .weights import Weights, checked
 
 

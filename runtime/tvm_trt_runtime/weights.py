@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .format import pages
 from .cuda.dlpack import host_array, is_torch_tensor
 from .errors import InputError, UnavailableError
-from .system.lfs import is_lfs_pointer, lfs_pointer_message
-from .format.bundle import Bundle, Manifest
-from .ir import Subgraph, Weight
-from .format.bundle import WeightSpec
+from .format import pages
+from .format.bundle import Bundle, Manifest, WeightSpec
 from .format.weight_transforms import replay
+from .ir import Subgraph, Weight
+from .system.lfs import is_lfs_pointer, lfs_pointer_message
 
 _log = logging.getLogger("tvm_trt")
 

@@ -17,8 +17,8 @@ from tests.support.data import random
 from tests.support.machine import FRONTEND, target_for
 from tvm_trt import Options, compat
 from tvm_trt.frontends import stored_bundle
-from tvm_trt_runtime.execution import conversion
 from tvm_trt_runtime.errors import OptionsError
+from tvm_trt_runtime.execution import conversion
 from tvm_trt_runtime.format.library import Library
 
 X = random(128, 64)
@@ -157,7 +157,7 @@ def test_the_fp16_variable_applies_when_the_library_runs(dense, monkeypatch, cap
     assert dense.precision_of_a_run() == "fp16"
     assert not caplog.messages
     # As in a process that has only the runtime.
-    monkeypatch.setattr(tvm_variables, "converter", None)
+    monkeypatch.setattr(conversion, "converter", None)
     for _ in range(2):
         (result,) = tvm_trt.load(dense.path).run({"x0": X}).values()
         assert result[0].any()

@@ -13,8 +13,8 @@ from tests.support.machine import LLVM
 from tests.support.mutations import altered_bytes, randoms, seeded
 from tests.support.processes import run_python
 from tvm_trt_runtime.errors import FormatError, TvmTrtError
-from tvm_trt_runtime.system.files import replacing
 from tvm_trt_runtime.format.library import Library
+from tvm_trt_runtime.system.files import replacing
 
 CASE = ir.two_engines()
 

@@ -16,8 +16,8 @@ from tvm_trt.frontends import stored_bundle
 from tvm_trt.importers.onnx_checks import check_onnx
 from tvm_trt.importers.onnx_file import external_data_files
 from tvm_trt_runtime import limits
-from tvm_trt_runtime.format import records
 from tvm_trt_runtime.errors import ModelError, TvmTrtError
+from tvm_trt_runtime.format import records
 
 HEADER = '<ir_version: 8, opset_import: ["": 17, "local": 1]>'
 NET = f"""{HEADER}

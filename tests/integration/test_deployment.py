@@ -16,8 +16,8 @@ from tests.support.checks import TOLERANCE, assert_close, assert_placement
 from tests.support.data import random
 from tests.support.machine import FRONTEND, target_for
 from tests.support.processes import run_python
-from tvm_trt_runtime.execution.session import executor_class
 from tvm_trt_runtime.errors import ExecutionError, FormatError, InputError
+from tvm_trt_runtime.execution.session import executor_class
 from tvm_trt_runtime.model import run_substituted
 
 PLAIN_TVM = """

@@ -21,11 +21,11 @@ from tests.support.weighted import (
     layers_weights,
     result_of,
 )
-from tvm_trt_runtime.execution.session import loaded_engines
-from tvm_trt_runtime.format.embedded import EmbeddedEngine
 from tvm_trt_runtime.errors import BuildError, FormatError
-from tvm_trt_runtime.format.library import Library
+from tvm_trt_runtime.execution.session import loaded_engines
 from tvm_trt_runtime.format.container import HEADER_SIZE, MAGIC
+from tvm_trt_runtime.format.embedded import EmbeddedEngine
+from tvm_trt_runtime.format.library import Library
 from tvm_trt_runtime.tensorrt import profiles
 from tvm_trt_runtime.tensorrt.plan_source import PlanSource
 from tvm_trt_runtime.weights import substituted

@@ -5,13 +5,13 @@ from dataclasses import replace
 import pytest
 
 from tests.support.subgraphs import bundle_of, dense
-from tvm_trt_runtime.execution import conversion
 from tvm_trt_runtime.errors import BuildError, OptionsError
+from tvm_trt_runtime.execution import conversion
 from tvm_trt_runtime.ir import Node, Subgraph, Tensor
 from tvm_trt_runtime.ir import primitives as p
 from tvm_trt_runtime.tensorrt.build.ahead import build_engine
-from tvm_trt_runtime.tensorrt.profiles import Range
 from tvm_trt_runtime.tensorrt.plan_source import PlanSource
+from tvm_trt_runtime.tensorrt.profiles import Range
 
 
 def manifest(**options):

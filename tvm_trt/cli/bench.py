@@ -3,14 +3,12 @@
 import argparse
 import dataclasses
 import json
-import os
 
-from tvm_trt_runtime import config
-from tvm_trt_runtime import Model, bridge
+from tvm_trt_runtime import Model, bridge, config
 from tvm_trt_runtime.cuda import driver
 from tvm_trt_runtime.errors import OptionsError
-from tvm_trt_runtime.format.library import Library
 from tvm_trt_runtime.execution.samples import seeded_sample
+from tvm_trt_runtime.format.library import Library
 
 from ..arrays import read_inputs
 from ..timing import Timing, time_model

@@ -4,7 +4,7 @@ import argparse
 import time
 from collections.abc import Sequence
 
-from tvm_trt_runtime import TvmTrtError
+from tvm_trt_runtime import TvmTrtError, config
 from tvm_trt_runtime.tensorrt import cache
 
 from ..report.text import printable
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    folder = cache.cache_folder()
+    folder = config.cache_folder()
     try:
         entries = cache.clear() if arguments.action == "clear" else cache.entries()
     except OSError as error:
@@ -28,7 +28,7 @@ def execute(arguments: argparse.Namespace) -> int:
     for entry in entries:
         last_used = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.last_used))
         print(f"{last_used}  {entry.size / 1e6:9.1f} MB  {entry.name}")
-    limit = cache.size_limit() / 1e6
+    limit = config.cache_limit() / 1e6
     print(printable(f"{_total(entries)} in {folder}, which may hold {limit:g} MB"))
     return 0
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tvm_trt_runtime import TvmTrtError, __version__, bridge
-from tvm_trt_runtime.cuda import driver
 from tvm_trt_runtime.buffers import Buffer
+from tvm_trt_runtime.cuda import driver
 from tvm_trt_runtime.errors import ExecutionError
 from tvm_trt_runtime.ir import Node, Subgraph, Tensor
 from tvm_trt_runtime.ir.primitives import Binary

@@ -6,12 +6,12 @@ import os
 import sys
 from pathlib import Path
 
-from tvm_trt_runtime.format import records
 from tvm_trt_runtime.errors import OptionsError
-from tvm_trt_runtime.format.library import Library, is_library
-from tvm_trt_runtime.system.outputs import output_file, refuse_overwriting
+from tvm_trt_runtime.format import records
 from tvm_trt_runtime.format.bundle import Bundle, Manifest
 from tvm_trt_runtime.format.container import Chunks
+from tvm_trt_runtime.format.library import Library, is_library
+from tvm_trt_runtime.system.outputs import output_file, refuse_overwriting
 
 from ..compiler import import_and_partition
 from ..frontends import stored_bundle

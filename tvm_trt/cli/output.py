@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from tvm_trt_runtime.errors import TvmTrtError
-from tvm_trt_runtime.system.outputs import output_file
 from tvm_trt_runtime.format.bundle import TensorSpec
+from tvm_trt_runtime.system.outputs import output_file
 from tvm_trt_runtime.text import archive_member
 
 from ..report.text import describe_tensor

@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tvm_trt_runtime import bridge
-from tvm_trt_runtime.execution import conversion as at_load
 from tvm_trt_runtime.errors import UnavailableError
+from tvm_trt_runtime.execution import conversion as at_load
 from tvm_trt_runtime.system.notices import warn_once
 
 from .. import frontends, offloading

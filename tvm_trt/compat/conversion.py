@@ -4,18 +4,18 @@ import threading
 from collections.abc import Sequence
 
 from tvm_trt_runtime.buffers import Buffer, Calibrating, Executor
-from tvm_trt_runtime.system.notices import warn_once
+from tvm_trt_runtime.execution.conversion import Conversion, MakeExecutor
 from tvm_trt_runtime.ir import Node, Subgraph, Tensor
 from tvm_trt_runtime.ir.dataflow import Dataflow
-from tvm_trt_runtime.execution.conversion import Conversion, MakeExecutor
+from tvm_trt_runtime.system.notices import warn_once
 
 from ..lowering.sizes import Symbol
 from ..lowering.values import Producer, Value
 from ..options import Options
 from ..partitioning import Region
 from ..partitioning.passes import apply_passes
-from ..passes.quantization.quantize import dense_weight
 from ..passes.precision.statistics import ObservedOptions, Statistics
+from ..passes.quantization.quantize import dense_weight
 from ..report import Partition, summarize
 
 

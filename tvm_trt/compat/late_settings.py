@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tvm_trt_runtime.system.notices import warn_once
-from tvm_trt_runtime.format.bundle import Bundle
 from tvm_trt_runtime.execution.conversion import USE_UINT8
+from tvm_trt_runtime.format.bundle import Bundle
+from tvm_trt_runtime.system.notices import warn_once
 
 from ..options import Options
 from ..report import Report

@@ -5,10 +5,10 @@ import operator
 from collections.abc import Mapping
 from typing import Any
 
-from tvm_trt_runtime.errors import OptionsError
-from tvm_trt_runtime.system.notices import warn_once
 from tvm_trt_runtime.config import SWITCH_VALUES
+from tvm_trt_runtime.errors import OptionsError
 from tvm_trt_runtime.execution.conversion import USE_UINT8
+from tvm_trt_runtime.system.notices import warn_once
 
 from ..options import Options, checked_options
 

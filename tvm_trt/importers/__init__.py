@@ -9,8 +9,8 @@ from typing import Any
 import onnx
 
 from tvm_trt_runtime import bridge
-from tvm_trt_runtime.format import records
 from tvm_trt_runtime.errors import ModelError, UnavailableError
+from tvm_trt_runtime.format import records
 
 from ..options import Options
 from ..stubs import WEIGHT_NAMES

@@ -10,8 +10,8 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from tvm_trt_runtime.errors import ModelError
-from tvm_trt_runtime.system.lfs import is_lfs_pointer, lfs_pointer_message
 from tvm_trt_runtime.limits import MAX_ONNX_FILE_BYTES
+from tvm_trt_runtime.system.lfs import is_lfs_pointer, lfs_pointer_message
 
 from .onnx_checks import check_onnx
 from .onnx_graphs import stored_tensors

@@ -6,10 +6,10 @@ from typing import NoReturn
 
 import numpy as np
 
-from tvm_trt_runtime.ir.dtypes import name_of
+from tvm_trt_runtime.format.weight_transforms import transposition
 from tvm_trt_runtime.ir import Node, Subgraph, Weight
 from tvm_trt_runtime.ir import primitives as p
-from tvm_trt_runtime.format.weight_transforms import transposition
+from tvm_trt_runtime.ir.dtypes import name_of
 
 from .extract import extract
 from .values import Value, not_constant

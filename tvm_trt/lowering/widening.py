@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from tvm_trt_runtime.ir.dtypes import BOOL, BYTES
 from tvm_trt_runtime.ir import primitives as p
+from tvm_trt_runtime.ir.dtypes import BOOL, BYTES
 
 from .values import Value
 

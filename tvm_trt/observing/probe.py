@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from tvm_trt_runtime import Model
-from tvm_trt_runtime.system import progress
 from tvm_trt_runtime.buffers import Executor
 from tvm_trt_runtime.errors import ExecutionError, InputError
-from tvm_trt_runtime.format.library import Library
-from tvm_trt_runtime.model import run_substituted
 from tvm_trt_runtime.format.bundle import Bundle
+from tvm_trt_runtime.format.library import Library
 from tvm_trt_runtime.ir import Node, Subgraph
 from tvm_trt_runtime.ir.dataflow import Dataflow
+from tvm_trt_runtime.model import run_substituted
+from tvm_trt_runtime.system import progress
 
 from ..building import CompiledModel, build
 from ..frontends import frontend
 from ..options import Options, in_float32
-from ..passes.quantization.quantize import dense_weight
 from ..passes.precision.statistics import Statistics
+from ..passes.quantization.quantize import dense_weight
 from ..targets import resolve_target
 from .samples import Arrays, read_samples
 from .tracing import Tracer, Values

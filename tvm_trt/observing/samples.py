@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tvm_trt_runtime.cuda.dlpack import host_array
 from tvm_trt_runtime.buffers import match_shape
-from tvm_trt_runtime.ir.dtypes import to_numpy
+from tvm_trt_runtime.cuda.dlpack import host_array
 from tvm_trt_runtime.errors import InputError
 from tvm_trt_runtime.format.bundle import Manifest, TensorSpec
+from tvm_trt_runtime.ir.dtypes import to_numpy
 
 from ..arrays import read_npz, require_input_names
 from ..options import Samples

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from tvm_trt_runtime.buffers import Buffer
-from tvm_trt_runtime.reference.executor import ReferenceExecutor, run_on_arrays
 from tvm_trt_runtime.ir import Node, Subgraph, Tensor
 from tvm_trt_runtime.ir.dataflow import is_product
+from tvm_trt_runtime.reference.executor import ReferenceExecutor, run_on_arrays
 
 Values = Mapping[Tensor, np.ndarray]
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from tvm_trt_runtime.ir import dtypes
 from tvm_trt_runtime.format.bundle import TensorSpec
+from tvm_trt_runtime.ir import dtypes
 from tvm_trt_runtime.ir.primitives import MAX_RANK
 
 from ..lowering.reasons import Code

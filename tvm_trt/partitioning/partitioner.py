@@ -7,12 +7,11 @@ from contextlib import contextmanager
 from typing import Literal, TypeVar
 
 from tvm_trt_runtime import __version__
-from tvm_trt_runtime.system import progress
-from tvm_trt_runtime.format import records
 from tvm_trt_runtime.errors import OptionsError
+from tvm_trt_runtime.format import records
+from tvm_trt_runtime.format.bundle import Bundle, Manifest, TensorSpec, WeightNames
 from tvm_trt_runtime.ir import Bounds, Weight
-from tvm_trt_runtime.format.bundle import Bundle, Manifest, TensorSpec
-from tvm_trt_runtime.format.bundle import WeightNames
+from tvm_trt_runtime.system import progress
 
 from ..lowering import Call, RuleSet, Value
 from ..lowering.extract import Carrier

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from tvm_trt_runtime.ir.dtypes import FLOATS
 from tvm_trt_runtime.ir.dataflow import Dataflow
+from tvm_trt_runtime.ir.dtypes import FLOATS
 from tvm_trt_runtime.ir.rewriter import run_passes
 
 from ..lowering import Value
 from ..options import Options
 from ..passes.context import CompileContext
+from ..passes.pipeline import PASSES
 from ..passes.precision.hazards import deciding_tensors
 from ..passes.precision.limits import Limits, peak
-from ..passes.pipeline import PASSES
 from ..report.precision import Precision, describe_precision, sizes_of
 from .regions import Region
 from .selection import require_matches

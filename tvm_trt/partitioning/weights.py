@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from tvm_trt_runtime.ir.dtypes import FLOATS
-from tvm_trt_runtime.ir import Subgraph, Weight
 from tvm_trt_runtime.format.bundle import WeightSpec
 from tvm_trt_runtime.format.weight_transforms import can_replay
+from tvm_trt_runtime.ir import Subgraph, Weight
+from tvm_trt_runtime.ir.dtypes import FLOATS
 
 from ..lowering.constants import USED_BY_TVM, refit_refusal
 from .steps import Step

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from tvm_trt_runtime.ir.dtypes import to_numpy
 from tvm_trt_runtime.ir import Node, Tensor
 from tvm_trt_runtime.ir import primitives as p
 from tvm_trt_runtime.ir.dataflow import scalar_of
+from tvm_trt_runtime.ir.dtypes import to_numpy
 from tvm_trt_runtime.ir.patterns import any_tensor, either, op, optional, scalar, weight
 from tvm_trt_runtime.ir.rewriter import Editor, constant, rewrite
 

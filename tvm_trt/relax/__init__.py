@@ -10,6 +10,16 @@ from .rules import RULES
 
 # These make the module a `Frontend`.
 __all__ = [
-    "RULES", "build", "build_plain", "data_bytes", "ops_for_rules", "parameter_names", "partition_module",
-    "rename_parameters", "retype_main", "runtime_module", "stored_container", "stored_report",
+    "RULES",
+    "build",
+    "build_plain",
+    "data_bytes",
+    "ops_for_rules",
+    "parameter_names",
+    "partition_module",
+    "rename_parameters",
+    "retype_main",
+    "runtime_module",
+    "stored_container",
+    "stored_report",
 ]

@@ -1,22 +1,17 @@
 """Builds a partitioned Relax module into what can be exported."""
 
-import json
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import tvm
 import tvm_ffi
 from tvm import relax
 
-from tvm_trt_runtime.format.bundle import Bundle
-
-from ..stubs import CODEGEN, CONTAINER, REPORT, stub_symbol
-from .cuda.pipeline import cuda_pipeline
-from .stubs import compile_stubs
+from ..stubs import CONTAINER
 from .codegen import stored_container
+from .cuda.pipeline import cuda_pipeline
 from .expressions import constant_array
 from .interface import bind_params
+from .stubs import compile_stubs
 
 
 def build(mod: Any, target: Any) -> Any:

@@ -6,13 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tvm
-import tvm_ffi
 from tvm import relax
 
 from tvm_trt_runtime.format.bundle import Bundle
 
 from ..stubs import CODEGEN, CONTAINER, REPORT, stub_symbol
-from .cuda.pipeline import cuda_pipeline
 from .stubs import compile_stubs
 
 _NUMBER = "tvm_trt.partition"
@@ -66,5 +64,3 @@ def _codegen(functions: Sequence[Any], options: Any, constant_names: Any) -> lis
     (container,) = (each.attrs[CONTAINER] for each in functions if CONTAINER in each.attrs)
     stubs = {str(each.attrs["global_symbol"]): int(each.attrs[_NUMBER]) for each in functions}
     return [compile_stubs(np.from_dlpack(container), stubs)]
-
-

@@ -11,8 +11,8 @@ import tvm_ffi
 from tvm import relax
 
 from tvm_trt_runtime.errors import ModelError, OptionsError
-from tvm_trt_runtime.ir import Bounds
 from tvm_trt_runtime.format.bundle import TensorSpec
+from tvm_trt_runtime.ir import Bounds
 
 from ..lowering.notation import written_out
 from ..options import Options, input_bounds

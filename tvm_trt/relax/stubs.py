@@ -1,6 +1,5 @@
 """Compiles the container and the stubs that forward to the runtime into one object file."""
 
-import os
 import platform
 import shlex
 import shutil

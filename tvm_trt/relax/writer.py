@@ -6,7 +6,7 @@ from typing import Any
 import tvm
 from tvm import relax
 
-from tvm_trt_runtime.bridge import MOVE_FUNCTION
+from tvm_trt_runtime.bridge.names import MOVE_FUNCTION
 
 from ..lowering import Dim, Value
 from ..lowering.sizes import Operation, Size, combine, symbols_of, translate, written_length

@@ -1,49 +1,33 @@
 """Builds a partitioned Relay module into what can be exported."""
 
-import json
-from collections.abc import Sequence
+import math
 from typing import Any
 
-import numpy as np
 import tvm
 from tvm import relay
 
-from tvm_trt_runtime.format.bundle import Bundle
-
-from ..partitioning import Region
-from ..stubs import CODEGEN, CONTAINER, REPORT
-from .cuda_source import for_newer_cuda
-from .expressions import attribute
-from .offline import without_downloads
-from .partition_op import region_function
-from .stubs import compile_stubs
-import math
+from ..stubs import CONTAINER
 from .codegen import container_tensor
+from .cuda_workarounds import for_newer_cuda
+from .expressions import attribute
 from .modules import normalized_copy
+from .offline import without_downloads
+from .stubs import compile_stubs
 
 
 def build(mod: Any, target: Any) -> Any:
     """Compile a partitioned module. The result has `export_library`."""
-    with without_downloads(), for_newer_cuda():
-        try:
-            built, library = _compile(mod, target, {})
-        except IndexError:
-            # TVM's GPU schedule for a transposition fails if that is fused with a fill.
-            built, library = _compile(mod, target, {"relay.FuseOps.max_depth": 1})
+    with without_downloads(), for_newer_cuda(), tvm.transform.PassContext(opt_level=3):
+        if _needs_virtual_machine(mod):
+            executable = relay.vm.compile(mod, target=target)
+            built, library = executable.mod, executable.lib
+        else:
+            built = relay.build(mod, target=target)
+            library = built.get_lib()
     if (container := mod.get_attr(CONTAINER)) is not None:
         # With no partition the codegen is never called, yet `load` needs the manifest.
         library.import_module(compile_stubs(container.numpy(), 1))
     return built
-
-
-def _compile(mod: Any, target: Any, config: dict[str, int]) -> tuple[Any, Any]:
-    """What can be exported, and the module of its kernels."""
-    with tvm.transform.PassContext(opt_level=3, config=config):
-        if _needs_virtual_machine(mod):
-            executable = relay.vm.compile(mod, target=target)
-            return executable.mod, executable.lib
-        built = relay.build(mod, target=target)
-        return built, built.get_lib()
 
 
 def _needs_virtual_machine(mod: Any) -> bool:

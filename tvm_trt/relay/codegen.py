@@ -6,15 +6,12 @@ from typing import Any
 
 import numpy as np
 import tvm
-from tvm import relay
 
 from tvm_trt_runtime.format.bundle import Bundle
 
 from ..partitioning import Region
 from ..stubs import CODEGEN, CONTAINER, REPORT
-from .cuda_source import for_newer_cuda
 from .expressions import attribute
-from .offline import without_downloads
 from .partition_op import region_function
 from .stubs import compile_stubs
 
@@ -62,5 +59,3 @@ def _codegen(function: Any) -> Any:
 def _constants(function: Any, symbol: str) -> dict[str, Any]:
     """The weights are in the container, so TVM has none to store."""
     return {}
-
-

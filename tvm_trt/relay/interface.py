@@ -8,8 +8,8 @@ import tvm
 from tvm import relay
 
 from tvm_trt_runtime.errors import ModelError
-from tvm_trt_runtime.ir import Bounds
 from tvm_trt_runtime.format.bundle import TensorSpec
+from tvm_trt_runtime.ir import Bounds
 
 from ..lowering import Value
 from ..lowering.constants import weight_value

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from tvm_trt_runtime.errors import FormatError
-from tvm_trt_runtime.ir import Subgraph, Tensor
 from tvm_trt_runtime.format.container import Chunks, read_container, write_container
-from tvm_trt_runtime.format.weight_pool import Pool, write_pool
 from tvm_trt_runtime.format.serialize import subgraph_from_json, subgraph_to_json
+from tvm_trt_runtime.format.weight_pool import Pool, write_pool
+from tvm_trt_runtime.ir import Subgraph, Tensor
 
 # An ONNX file holds 2 GB at most, so weights above this go into a file beside it.
 INLINE_BYTES = 2**30

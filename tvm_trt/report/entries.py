@@ -40,5 +40,3 @@ class Remedy:
     advice: str
     fallbacks: tuple[int, ...]
     partitions: int | None
-
-

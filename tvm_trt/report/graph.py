@@ -7,8 +7,8 @@ import zlib
 from dataclasses import dataclass
 from typing import Literal
 
-from tvm_trt_runtime.format import records
 from tvm_trt_runtime.errors import FormatError
+from tvm_trt_runtime.format import records
 from tvm_trt_runtime.limits import MAX_JSON_BYTES
 
 Kind = Literal["input", "output", "tensorrt", "tvm", "other"]

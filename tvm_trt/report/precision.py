@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from tvm_trt_runtime.ir.dtypes import QUANTIZED
 from tvm_trt_runtime.ir import Dim, Node, Subgraph, Tensor
 from tvm_trt_runtime.ir import primitives as p
 from tvm_trt_runtime.ir.dataflow import Dataflow, is_product, is_relayout
+from tvm_trt_runtime.ir.dtypes import QUANTIZED
 
 from ..lowering.values import Producer
 

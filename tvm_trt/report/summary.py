@@ -5,16 +5,16 @@ from __future__ import annotations
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from tvm_trt_runtime.format import records
 from tvm_trt_runtime.errors import FormatError
-from tvm_trt_runtime.ir import Subgraph, Tensor
+from tvm_trt_runtime.format import records
 from tvm_trt_runtime.format.bundle import TensorSpec
+from tvm_trt_runtime.ir import Subgraph, Tensor
 
-from .precision import Precision
 from .entries import Fallback, Partition, Remedy
+from .precision import Precision
 from .text import counted, entry_lines
 
 

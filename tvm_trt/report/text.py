@@ -1,12 +1,10 @@
 """The report as text for a terminal."""
 
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from tvm_trt_runtime.ir.dtypes import name_of
-from tvm_trt_runtime.ir import Bounds, Node, Weight
 from tvm_trt_runtime.format.bundle import TensorSpec
+from tvm_trt_runtime.ir import Bounds, Node, Weight
+from tvm_trt_runtime.ir.dtypes import name_of
 from tvm_trt_runtime.text import printable as printable
 
 from .entries import Fallback, Partition, Remedy
@@ -56,9 +54,7 @@ def entry_lines(
         lines.append("What would remove the cuts:")
     for remedy in remedies:
         ops = dict.fromkeys(fallbacks[place].op for place in remedy.fallbacks)
-        text = (
-            f"  {_some(list(ops))}: {remedy.advice} {describe_gain(remedy, len(partitions))}"
-        )
+        text = f"  {_some(list(ops))}: {remedy.advice} {describe_gain(remedy, len(partitions))}"
         lines.append(printable(text.rstrip()))
     return lines
 

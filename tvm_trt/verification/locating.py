@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tvm_trt_runtime.buffers import Buffer, Executor
-from tvm_trt_runtime.ir.dtypes import to_numpy
-from tvm_trt_runtime.reference.executor import ReferenceExecutor, read_buffer
 from tvm_trt_runtime.ir import Node, Subgraph, Tensor
 from tvm_trt_runtime.ir import primitives as p
 from tvm_trt_runtime.ir.attention import Attention
 from tvm_trt_runtime.ir.dataflow import Dataflow, floats, kind
+from tvm_trt_runtime.ir.dtypes import to_numpy
 from tvm_trt_runtime.ir.rewriter import pruned
+from tvm_trt_runtime.reference.executor import ReferenceExecutor, read_buffer
 
 from ..observing.tracing import Tracer
 from .difference import relative_error

@@ -11,9 +11,9 @@ import onnx
 import onnxruntime
 
 from tvm_trt_runtime import bridge
-from tvm_trt_runtime.ir.dtypes import to_numpy
 from tvm_trt_runtime.errors import ModelError
 from tvm_trt_runtime.format.bundle import Manifest
+from tvm_trt_runtime.ir.dtypes import to_numpy
 
 from ..frontends import frontend
 from ..observing.probe import host_target
@@ -53,7 +53,7 @@ def _run_module(model: Any, samples: Sequence[Arrays], manifest: Manifest) -> Ou
     with tempfile.TemporaryDirectory(prefix="tvm_trt-") as folder:
         path = str(Path(folder, "original.so"))
         frontend().build_plain(model, host_target()).export_library(path)
-        program = tvm.Program(tvm.load_module(path), manifest, None)
+        program = tvm.Program(tvm.load_module(path, None), manifest, None)
     results = (program([tvm.from_numpy(x, None) for x in each.values()]) for each in samples)
     return [list(map(tvm.to_numpy, outputs)) for outputs in results]
 

@@ -4,15 +4,12 @@ import dataclasses
 import functools
 import math
 import numbers
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from tvm_trt_runtime import config
-from tvm_trt_runtime.cuda import driver
-from tvm_trt_runtime.system import progress
-from tvm_trt_runtime.execution.session import executor_class
 from tvm_trt_runtime.buffers import Executor
+from tvm_trt_runtime.cuda import driver
 from tvm_trt_runtime.errors import (
     ExecutionError,
     InputError,
@@ -21,8 +18,10 @@ from tvm_trt_runtime.errors import (
     UnavailableError,
 )
 from tvm_trt_runtime.execution.samples import seeded_sample
+from tvm_trt_runtime.execution.session import executor_class
 from tvm_trt_runtime.format.bundle import Bundle
 from tvm_trt_runtime.ir import Subgraph
+from tvm_trt_runtime.system import progress
 
 from ..building import build
 from ..compiler import import_module

@@ -6,7 +6,6 @@ recur. What is not known to be harmless is an obstacle.
 """
 
 import re
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..format import records

@@ -6,7 +6,6 @@ Importing that package loads the whole compiler, which takes longer than the res
 import ctypes
 import functools
 import importlib.util
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,8 +15,8 @@ import numpy as np
 import tvm_ffi
 
 from .. import config
-from ..ir import dtypes
 from ..cuda.dlpack import CUDA
+from ..ir import dtypes
 from .names import VIEW_FUNCTION
 
 NAIVE_ALLOCATOR, _POOLED_ALLOCATOR = 1, 2

@@ -8,7 +8,7 @@ import functools
 import math
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,21 +16,21 @@ import tvm_ffi
 
 from .. import call_context, errors
 from ..buffers import Buffer
+from ..cuda.dlpack import gpu_index
 from ..execution.protocols import Traced
+from ..execution.session import run_partition
 from ..format.bundle import Manifest
 from ..format.program import ProgramFacts
 from . import trim  # noqa: F401  (it registers its function)
 from .bytecode import inspect as inspect
 from .bytecode import needs_python
 from .names import EMPTY_POOL_FUNCTION, MOVE_FUNCTION, RUN_FUNCTION
-from ..cuda.dlpack import gpu_index
 from .native import NAIVE_ALLOCATOR, device, load_runtime, virtual_machine
 from .native import copy_to as copy_to
 from .native import empty as empty
 from .native import from_numpy as from_numpy
 from .native import to_numpy as to_numpy
 from .native import view as view
-from ..execution.session import run_partition
 
 TRACES_IN_PLACE = True
 

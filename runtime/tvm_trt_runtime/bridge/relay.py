@@ -6,7 +6,7 @@ Its stubs pass on their raw argument array, which holds a `DLTensor` pointer for
 import ctypes
 import json
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,16 +17,16 @@ from tvm._ffi.runtime_ctypes import TVMArrayHandle
 from tvm.contrib.graph_executor import GraphModule
 from tvm.runtime.vm import VirtualMachine
 
-from ..ir import dtypes
+from .. import call_context
 from ..buffers import Buffer
+from ..cuda.dlpack import CUDA
 from ..errors import InputError
 from ..execution.protocols import Traced
-from ..format.bundle import Manifest
-from .. import call_context
-from ..format.program import Mentions, ProgramFacts, obstacle_in_manifest
-from .names import EMPTY_POOL_FUNCTION, RUN_FUNCTION
-from ..cuda.dlpack import CUDA
 from ..execution.session import run_partition
+from ..format.bundle import Manifest
+from ..format.program import Mentions, ProgramFacts, obstacle_in_manifest
+from ..ir import dtypes
+from .names import EMPTY_POOL_FUNCTION, RUN_FUNCTION
 
 TRACES_IN_PLACE = False
 

@@ -6,8 +6,8 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from ..ir.dtypes import to_numpy
 from ..errors import InputError
+from ..ir.dtypes import to_numpy
 
 CUDA = 2
 # Plain and page-locked host memory.

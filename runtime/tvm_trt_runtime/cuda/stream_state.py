@@ -6,8 +6,8 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
-from . import driver
 from ..errors import ExecutionError
+from . import driver
 
 _MAX_STREAMS = 64
 _PINNED_SIZE = 8 << 20

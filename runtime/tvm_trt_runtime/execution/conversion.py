@@ -1,15 +1,14 @@
 """The precision that the variables of TVM's own integration ask of a library as it loads."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..config import CALIBRATION_CALLS, USE_FP16, USE_INT8, count, switch, warn_of_unknown
 from ..buffers import Executor
+from ..config import CALIBRATION_CALLS, USE_FP16, USE_INT8, count, switch, warn_of_unknown
 from ..errors import OptionsError
-from ..system.notices import warn_once
 from ..format.bundle import Manifest
 from ..ir import Subgraph
+from ..system.notices import warn_once
 
 # The key, among a manifest's options, of a library that asks for INT8 as `USE_INT8` does.
 USE_UINT8 = "use_uint8"

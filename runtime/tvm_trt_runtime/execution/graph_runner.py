@@ -4,24 +4,24 @@ import functools
 import itertools
 import logging
 from collections.abc import Hashable, Mapping, Sequence
-from .protocols import Bridge
 from typing import Any
 
 import numpy as np
 
+from ..buffers import ENGINE_ALIGNMENT
 from ..cuda import driver
 from ..cuda.dlpack import gpu_index
-from .session import Session
-from ..buffers import ENGINE_ALIGNMENT
-from ..errors import last_line
 from ..cuda.graphs.capture import CaptureInvalidated
-from .recorder import Recorder
-from .replays import Direct, Staged
 from ..cuda.graphs.graph_cache import GraphCache, sightings_before_recording
 from ..cuda.stream_state import StreamState
-from .results import ordered
 from ..cuda.streams import torch_stream
+from ..errors import last_line
 from ..format.bundle import Manifest
+from .protocols import Bridge
+from .recorder import Recorder
+from .replays import Direct, Staged
+from .results import ordered
+from .session import Session
 
 _log = logging.getLogger("tvm_trt")
 
@@ -136,7 +136,12 @@ class GraphRunner:
         return shapes if is_there else None, Staged
 
     def _record(
-        self, graphs: GraphCache[Any], key: Any, inputs: Sequence[Any], state: StreamState, kind: type
+        self,
+        graphs: GraphCache[Any],
+        key: Any,
+        inputs: Sequence[Any],
+        state: StreamState,
+        kind: type,
     ) -> Any:
         try:
             if kind is Direct:

@@ -1,16 +1,16 @@
 """Checks the inputs of a call, and finds the GPU and the stream that it is to run on."""
 
 from collections.abc import Mapping
-from .protocols import Bridge
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..cuda.dlpack import LEGACY_STREAM, gpu_index, host_array, is_torch_tensor, resolved
 from ..buffers import match_shape
-from ..errors import InputError
+from ..cuda.dlpack import LEGACY_STREAM, gpu_index, host_array, is_torch_tensor, resolved
 from ..cuda.streams import torch_stream
+from ..errors import InputError
 from ..format.bundle import Manifest
+from .protocols import Bridge
 
 
 class Inputs(NamedTuple):

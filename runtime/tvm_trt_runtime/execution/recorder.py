@@ -2,17 +2,17 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from .protocols import Bridge, Traced, Tracer
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from ..cuda import driver
-from ..ir import dtypes
 from ..call_context import CallContext, Capture, entered
-from ..system.interrupts import interruptible
+from ..cuda import driver
+from ..cuda.graphs.capture import Graph
 from ..cuda.stream_state import StreamState
 from ..format.bundle import Manifest
-from ..cuda.graphs.capture import Graph
+from ..ir import dtypes
+from ..system.interrupts import interruptible
+from .protocols import Bridge, Traced, Tracer
 from .session import Session
 
 
@@ -41,9 +41,7 @@ class Recording:
 class Recorder:
     """Records one model's calls. The stream state's lock must be held, and its device current."""
 
-    def __init__(
-        self, tvm: Bridge, module: Any, manifest: Manifest, session: Session
-    ) -> None:
+    def __init__(self, tvm: Bridge, module: Any, manifest: Manifest, session: Session) -> None:
         self._tvm = tvm
         self._module = module
         self._manifest = manifest

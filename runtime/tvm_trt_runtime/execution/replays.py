@@ -1,13 +1,13 @@
-"""The two kinds of graph of a whole call. Each needs its stream state's lock, and its device current."""
+"""The two kinds of graph of a whole call. Each needs its stream's lock and its device."""
 
 import ctypes
 from collections.abc import Sequence
-from .protocols import Bridge
 from typing import Any
 
 import numpy as np
 
 from ..ir import dtypes
+from .protocols import Bridge
 from .recorder import Recording, size_in_bytes
 
 # Sets of outputs that a staged graph keeps, to use again once the caller has dropped them.

@@ -4,11 +4,11 @@ TVM's tensors ignore the `stream` of the DLPack protocol, and copy on the defaul
 """
 
 import functools
-from .protocols import Bridge
 from typing import Any
 
 from ..cuda import driver
 from ..cuda.dlpack import LEGACY_STREAM, NO_ORDERING
+from .protocols import Bridge
 
 
 class Completion:

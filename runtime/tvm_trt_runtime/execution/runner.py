@@ -4,32 +4,31 @@ import dataclasses
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from .protocols import Bridge, Program
 from typing import Any
 
 import numpy as np
 
 from .. import call_context
-from ..cuda import driver
-from ..ir import dtypes
-from ..format import records
-from ..cuda.dlpack import gpu_index
-from .session import Session
 from ..buffers import Executor, gather_strided
 from ..call_context import CallContext
-from ..errors import ExecutionError
-from ..system.forks import leave_to_this_process
+from ..cuda import driver
+from ..cuda.dlpack import gpu_index
 from ..cuda.graphs import nesting
 from ..cuda.graphs.capture import relaxed_capture_mode
-from .recorder import Recorder, size_in_bytes
-from .inputs import Inputs
-from ..system.interrupts import interruptible
 from ..cuda.stream_state import StreamState
+from ..errors import ExecutionError
 from ..format.bundle import Manifest
 from ..format.program import ProgramFacts
+from ..ir import dtypes
+from ..system.forks import leave_to_this_process
+from ..system.interrupts import interruptible
 from .graph_runner import GraphRunner
-from .results import ordered
+from .inputs import Inputs
 from .pool import pool_lock
+from .protocols import Bridge, Program
+from .recorder import Recorder, size_in_bytes
+from .results import ordered
+from .session import Session
 
 # TVM's kernels assume this alignment.
 _ALIGNMENT = 64
@@ -168,7 +167,9 @@ class Runner:
             with driver.finishing(gpu_index(tensor) or 0, 0):
                 driver.copy(target, self._tvm.address(tensor) + offset, size, 0)
 
-        return gather_strided(read, dtypes.to_numpy(str(tensor.dtype)), tensor.shape, tensor.strides)
+        return gather_strided(
+            read, dtypes.to_numpy(str(tensor.dtype)), tensor.shape, tensor.strides
+        )
 
     def _deliver(self, result: Any, gpu: int | None) -> Any:
         if gpu is None:

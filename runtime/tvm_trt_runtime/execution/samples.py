@@ -7,9 +7,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..ir.dtypes import to_numpy
 from ..errors import InputError
 from ..format.bundle import Manifest
+from ..ir.dtypes import to_numpy
 
 _DEFAULT_SIZE = 4
 _OPERATORS = {

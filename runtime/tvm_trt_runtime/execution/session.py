@@ -9,20 +9,19 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from .. import config
-from .. import call_context
-from ..format import pages
+from .. import call_context, config
 from ..buffers import Buffer, Calibrating, Refittable, memory_at
-from ..format.embedded import EmbeddedEngine
-from ..errors import ExecutionError, FormatError, OptionsError
-from ..system.forks import leave_to_this_process
 from ..cuda.stream_state import StreamStates
-from ..format.library import engines_in
+from ..errors import ExecutionError, FormatError, OptionsError
+from ..format import pages
 from ..format.bundle import Bundle, Manifest
-from ..ir import Subgraph
 from ..format.container import HEADER_SIZE, read_header
-from .conversion import MakeExecutor, conversion_for, converted
+from ..format.embedded import EmbeddedEngine
+from ..format.library import engines_in
+from ..ir import Subgraph
+from ..system.forks import leave_to_this_process
 from ..weights import Weights, completed, named_for_refit, substituted
+from .conversion import MakeExecutor, conversion_for, converted
 
 EXECUTORS = ("tensorrt", "reference")
 # Plain TVM calls never say that a library is unloaded, so only the latest ones keep their engines.

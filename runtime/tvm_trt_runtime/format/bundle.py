@@ -6,14 +6,13 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import config
-from ..errors import OptionsError
+from ..errors import FormatError, OptionsError
 from ..ir import dtypes
-from . import records
-from ..errors import FormatError
-from .container import Chunks, read_container, write_container
 from ..ir.graph import Bounds, Dim, Subgraph
-from .weight_pool import Pool, write_pool
+from . import records
+from .container import Chunks, read_container, write_container
 from .serialize import subgraph_from_json, subgraph_to_json
+from .weight_pool import Pool, write_pool
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from . import records
 from ..errors import FormatError
+from . import records
 
 MAGIC = b"\x89tvm_trt\r\n\x1a\npack"
 FORMAT_VERSION = 1

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from . import records
 from ..errors import FormatError
+from . import records
 from .container import Chunks, write_container
 
 

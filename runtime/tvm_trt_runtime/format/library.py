@@ -9,14 +9,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from . import records
-from .program import Mentions, ProgramFacts
-from .embedded import EmbeddedEngine, read_engines
 from ..errors import FormatError
 from ..system.lfs import is_lfs_pointer, lfs_pointer_message
-from .checksum import append_seal, verify_checksum, container_span
+from . import records
 from .bundle import Bundle, Manifest
+from .checksum import append_seal, container_span, verify_checksum
 from .container import HEADER_SIZE, MAGIC, read_container, read_header, write_container
+from .embedded import EmbeddedEngine, read_engines
+from .program import Mentions, ProgramFacts
 
 _ELF_MAGIC = b"\x7fELF"
 

@@ -4,14 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from ..ir import dtypes
-from . import records
 from ..errors import FormatError, ModelError
-from ..limits import MAX_SUBGRAPH_NODES, MAX_TENSOR_BYTES
-from ..ir.verify import verify
+from ..ir import dtypes
 from ..ir.graph import Bounds, Dim, Node, Subgraph, Tensor, Weight
-from .weight_pool import Pool
 from ..ir.primitives import MAX_RANK, PRIMITIVES
+from ..ir.verify import verify
+from ..limits import MAX_SUBGRAPH_NODES, MAX_TENSOR_BYTES
+from . import records
+from .weight_pool import Pool
 
 
 @dataclass(slots=True)

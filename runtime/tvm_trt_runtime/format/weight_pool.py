@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..ir import dtypes
-from . import records
 from ..errors import FormatError
-from .container import Chunks, padding_after
+from ..ir import dtypes
 from ..ir.graph import Weight
+from . import records
+from .container import Chunks, padding_after
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..ir import dtypes
 from ..errors import FormatError, InputError
-from ..ir import Weight
+from ..ir import Weight, dtypes
 
 _CASTS = {f"cast {dtype}": dtype for dtype in dtypes.FLOATS}
 _TRANSPOSITION = re.compile(r"transpose ([0-9x]{1,200}) by ([0-9,]{1,20})")

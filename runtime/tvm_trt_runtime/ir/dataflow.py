@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from .dtypes import FLOATS
 from . import primitives as p
+from .dtypes import FLOATS
 from .graph import Node, Subgraph, Tensor, Weight
 
 Test = Callable[[Node], bool]

@@ -11,11 +11,11 @@ import numpy as np
 from .. import config
 from . import dtypes
 from . import primitives as p
-from .verify import verify
 from .dataflow import Dataflow, kind
 from .graph import Dim, Node, Subgraph, Tensor, Weight
 from .patterns import Match, Pattern, match
 from .printer import to_text
+from .verify import verify
 
 _log = logging.getLogger("tvm_trt.passes")
 

@@ -5,8 +5,8 @@ Whether sizes agree, and what the results are, is for the executors to say: they
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from . import dtypes
 from ..errors import FormatError
+from . import dtypes
 from . import primitives as p
 from .graph import Subgraph, Tensor
 

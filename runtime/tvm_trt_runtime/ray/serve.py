@@ -11,9 +11,9 @@ from ray import serve
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ..ir import dtypes
-from ..format import records
 from ..errors import FormatError, InputError, TvmTrtError
+from ..format import records
+from ..ir import dtypes
 from .batching import Row, run_rows
 from .predictor import load_on_worker
 

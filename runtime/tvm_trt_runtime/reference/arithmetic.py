@@ -2,9 +2,9 @@
 
 import math
 
-from ..ir.dtypes import INTS
 from ..ir import Tensor
 from ..ir import primitives as p
+from ..ir.dtypes import INTS
 from . import integers
 from .writer import OnnxWriter, carrier, converter
 

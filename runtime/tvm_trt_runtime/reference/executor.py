@@ -5,12 +5,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..cuda import driver
-from ..ir import dtypes
 from ..buffers import Buffer, match_shape
+from ..cuda import driver
 from ..errors import BuildError, ExecutionError, UnavailableError
+from ..ir import Subgraph, dtypes
 from ..system.forks import leave_to_this_process
-from ..ir import Subgraph
 
 try:
     import onnxruntime

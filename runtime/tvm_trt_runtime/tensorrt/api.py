@@ -5,7 +5,6 @@ Enterprise TensorRT (`tensorrt`) is preferred to TensorRT-RTX (`tensorrt_rtx`).
 
 import importlib
 import logging
-import os
 import re
 import threading
 from collections.abc import Iterator

@@ -5,9 +5,9 @@ back. So an engine gives each such group once, and the runtime copies it to the 
 """
 
 from ..format.embedded import Binding, EngineFacts
-from .races import may_race
 from ..ir import Node, Subgraph, Tensor
 from ..ir import primitives as p
+from .races import may_race
 
 
 def engine_facts(subgraph: Subgraph) -> EngineFacts:

@@ -5,7 +5,6 @@ A cache that cannot be used costs time, not the model: it only warns.
 
 import fcntl
 import hashlib
-import math
 import os
 import re
 import stat
@@ -14,11 +13,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import config
+from ..config import cache_folder, cache_limit
 from ..system import progress
 from ..system.files import remove_leftovers, replacing
 from ..system.notices import warn_once
-from ..config import cache_folder, cache_limit
 
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 # The folder is the user's choice and may hold other files. Only these are ever deleted.

@@ -4,20 +4,22 @@ import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 
-from ..cuda import driver
 from ..buffers import ENGINE_ALIGNMENT, Buffer
-from ..errors import ExecutionError
+from ..cuda import driver
 from ..cuda.graphs.capture import Graph
 from ..cuda.stream_state import StreamState
+from ..errors import ExecutionError
+from ..format.embedded import EngineFacts
 from ..ir import Subgraph
 from . import api, names
-from ..format.embedded import EngineFacts
 
 
 class Context:
     """It serves one stream state, whose lock the caller holds."""
 
-    def __init__(self, subgraph: Subgraph, facts: EngineFacts, context: api.ExecutionContext) -> None:
+    def __init__(
+        self, subgraph: Subgraph, facts: EngineFacts, context: api.ExecutionContext
+    ) -> None:
         self.owner = context
         self._subgraph = subgraph
         self._context = context.handle
@@ -57,7 +59,9 @@ class Context:
             if not self._context.execute_async_v3(stream):
                 raise failure("failed to run", self._subgraph, errors)
 
-    def _prepare(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], state: StreamState) -> None:
+    def _prepare(
+        self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], state: StreamState
+    ) -> None:
         shapes = [buffer.shape for buffer in (*inputs, *outputs)]
         if shapes != self._shapes:
             self._shapes = None

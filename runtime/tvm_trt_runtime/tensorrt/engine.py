@@ -7,20 +7,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..cuda import driver
-from ..format import pages
-from ..system import progress
 from ..buffers import Buffer
-from ..errors import BuildError, ExecutionError
+from ..cuda import driver
 from ..cuda.graphs.capture import CaptureInvalidated
 from ..cuda.graphs.graph_cache import GraphCache, sightings_before_recording
 from ..cuda.stream_state import StreamState
+from ..errors import BuildError, ExecutionError
+from ..format import pages
 from ..ir import Subgraph
+from ..system import progress
 from . import api, cache, names
 from .api import trt
-from .context import Context, failure
-from .build.plans import Plan
 from .bindings import engine_facts
+from .build.plans import Plan
+from .context import Context, failure
 from .refit import refit_engine
 
 _log = logging.getLogger("tvm_trt")
@@ -75,7 +75,11 @@ class Engine:
         return problem
 
     def run(
-        self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], state: StreamState, specialized: bool
+        self,
+        inputs: Sequence[Buffer],
+        outputs: Sequence[Buffer],
+        state: StreamState,
+        specialized: bool,
     ) -> None:
         """The caller holds the state's lock."""
         contexts = state.kept.get(self)
@@ -104,7 +108,11 @@ class Engine:
         self._run_plainly(contexts.latest, inputs, outputs, state, specialized)
 
     def rehearse(
-        self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], state: StreamState, specialized: bool
+        self,
+        inputs: Sequence[Buffer],
+        outputs: Sequence[Buffer],
+        state: StreamState,
+        specialized: bool,
     ) -> Context:
         """A new context that is ready to be captured. The outputs are not to be trusted."""
         context = self._new_context(specialized)
@@ -127,7 +135,11 @@ class Engine:
                 self._keep_kernels(context.owner)
 
     def _frozen(
-        self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], state: StreamState, specialized: bool
+        self,
+        inputs: Sequence[Buffer],
+        outputs: Sequence[Buffer],
+        state: StreamState,
+        specialized: bool,
     ) -> Context | None:
         try:
             context = self.rehearse(inputs, outputs, state, specialized)

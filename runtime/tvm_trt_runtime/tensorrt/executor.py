@@ -6,15 +6,15 @@ import threading
 from collections.abc import Sequence
 
 from .. import call_context
-from ..cuda import driver
 from ..buffers import Buffer, match_shape
-from ..errors import BuildError, ExecutionError
+from ..cuda import driver
 from ..cuda.stream_state import StreamStates
+from ..errors import BuildError, ExecutionError
 from ..ir import Subgraph
 from . import profiles
 from .engine import Engine
-from .shape_specialization import RecurringSizes
 from .plan_source import PlanSource
+from .shape_specialization import RecurringSizes
 
 _log = logging.getLogger("tvm_trt")
 
@@ -24,7 +24,10 @@ _MAX_ENGINES_PER_GPU = 4
 
 class TensorRtExecutor:
     def __init__(
-        self, subgraph: Subgraph, source: PlanSource | None = None, states: StreamStates | None = None
+        self,
+        subgraph: Subgraph,
+        source: PlanSource | None = None,
+        states: StreamStates | None = None,
     ) -> None:
         # Plans are for these weights, whatever was refitted since, so that none is built again.
         self._planned = subgraph
@@ -49,7 +52,9 @@ class TensorRtExecutor:
             if latest is None or latest[0] != signature:
                 latest = self._latest = signature, self._engine_for(inputs, gpu)
             if has_work:
-                state = self._states.for_host(gpu) if index is None else self._states.on(index, stream)
+                state = (
+                    self._states.for_host(gpu) if index is None else self._states.on(index, stream)
+                )
                 with state.lock:
                     latest[1].run(inputs, outputs, state, self._is_specialized(latest[1], inputs))
 

@@ -6,17 +6,16 @@ from dataclasses import dataclass, replace
 
 from .. import config
 from ..cuda import driver
-from ..execution import conversion
-from ..format.embedded import EmbeddedEngine
 from ..errors import BuildError
-from ..system.notices import warn_once
-from ..ir import Subgraph
+from ..format.embedded import EmbeddedEngine
 from ..format.serialize import subgraph_to_json
+from ..ir import Subgraph
+from ..system.notices import warn_once
 from . import api, cache, profiles
 from .build.plans import Plan, obtain_plan
-from .profiles import Profile, Range, Sizes
 from .build.revision import is_outdated
 from .build.workarounds.fusions import has_self_matmul
+from .profiles import Profile, Range, Sizes
 
 _log = logging.getLogger("tvm_trt")
 

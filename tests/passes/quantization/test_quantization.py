@@ -17,8 +17,8 @@ from tests.support.precision import (
 from tvm_trt.compiler import import_and_partition
 from tvm_trt.frontends import stored_bundle
 from tvm_trt.observing.samples import read_samples
-from tvm_trt.passes.quantization.scales import Quantizer
 from tvm_trt.passes.precision.statistics import Rows
+from tvm_trt.passes.quantization.scales import Quantizer
 from tvm_trt_runtime.errors import InputError
 
 WIDTH = 64

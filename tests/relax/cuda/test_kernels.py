@@ -5,6 +5,7 @@ import pytest
 import tvm
 from tvm import relax, te
 from tvm.relax import op
+from tvm_trt_runtime.bridge.inspection import obstacle
 
 import tvm_trt
 from tests.support.cases import Case, Dynamic, over
@@ -12,7 +13,6 @@ from tests.support.data import random
 from tests.support.kernels import assert_parallel, check_replays, obstacle_in
 from tests.support.relax import module, plain_tvm
 from tvm_trt.targets import resolve_target
-from tvm_trt_runtime.bridge.inspection import obstacle
 from tvm_trt_runtime.format.library import Library
 
 ALL_IN_TVM = tvm_trt.Options(keep_in_tvm=["*"])

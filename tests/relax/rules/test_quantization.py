@@ -7,8 +7,8 @@ from tests.support.cases import Case, Dynamic, over
 from tests.support.data import random
 from tests.support.pointwise import HALVES, whole_range
 from tests.support.relax import check, const, module
-from tvm_trt_runtime.ir.dtypes import to_numpy
 from tvm_trt_runtime.format.library import Library
+from tvm_trt_runtime.ir.dtypes import to_numpy
 
 DATA = random(2, 3, 4) * 9
 SCALES = [0.1, 0.02, 0.7]

@@ -11,8 +11,8 @@ from tests.support import ir
 from tests.support.checks import TOLERANCE, assert_close
 from tests.support.data import random
 from tvm_trt_runtime.cuda import driver
-from tvm_trt_runtime.errors import ExecutionError
 from tvm_trt_runtime.cuda.graphs import nesting
+from tvm_trt_runtime.errors import ExecutionError
 from tvm_trt_runtime.tensorrt.context import Context
 
 pytestmark = pytest.mark.gpu

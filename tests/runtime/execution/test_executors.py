@@ -8,9 +8,9 @@ from tests.support.checks import TOLERANCE, assert_close
 from tests.support.data import random
 from tests.support.subgraphs import dense, on_host, run_dense
 from tvm_trt_runtime.errors import ExecutionError, InputError
-from tvm_trt_runtime.reference.executor import ReferenceExecutor
 from tvm_trt_runtime.ir import Bounds, Node, Subgraph, Tensor
 from tvm_trt_runtime.ir import primitives as p
+from tvm_trt_runtime.reference.executor import ReferenceExecutor
 from tvm_trt_runtime.tensorrt.executor import TensorRtExecutor
 
 EXECUTORS = {"reference": ReferenceExecutor, "tensorrt": TensorRtExecutor}

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from tvm_trt_runtime.execution.samples import seeded_sample
-from tvm_trt_runtime.ir import Bounds
 from tvm_trt_runtime.format.bundle import TensorSpec
+from tvm_trt_runtime.ir import Bounds
 
 SIZES = {
     "past": 6,

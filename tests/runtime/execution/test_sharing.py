@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from tests.support.data import random
-from tvm_trt_runtime.format import pages
 from tvm_trt_runtime.buffers import gather_strided
 from tvm_trt_runtime.execution.group_lock import GroupLock
+from tvm_trt_runtime.format import pages
 
 
 def test_kinds_never_overlap_and_each_change_is_announced():

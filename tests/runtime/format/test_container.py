@@ -12,9 +12,9 @@ from tests.support.data import random
 from tests.support.mutations import altered_bytes, altered_json, randoms, seeded
 from tests.support.subgraphs import bundle_of, dense, run_dense
 from tvm_trt_runtime.errors import FormatError, TvmTrtError
-from tvm_trt_runtime.reference.executor import ReferenceExecutor
-from tvm_trt_runtime.format.bundle import Bundle
 from tvm_trt_runtime.format import container
+from tvm_trt_runtime.format.bundle import Bundle
+from tvm_trt_runtime.reference.executor import ReferenceExecutor
 
 STORED = b"".join(bundle_of(dense(), dense()).write())
 
@@ -82,7 +82,7 @@ def test_damage_under_a_repaired_checksum_gets_only_our_errors(damaged):
 
 @pytest.mark.parametrize("version", range(1, container.FORMAT_VERSION + 1))
 def test_every_released_format_opens_and_runs(version):
-    stored = (Path(__file__).parent / "formats" / f"version{version}.hex").read_text()
+    stored = (Path(__file__).parent / "stored" / f"version{version}.hex").read_text()
     (subgraph,) = Bundle.read(memoryview(bytes.fromhex(stored))).subgraphs
     x, weight = random(5, 4), np.arange(-6, 6, dtype=np.float32).reshape(4, 3)
     assert_close(run_dense(ReferenceExecutor(subgraph), x), np.maximum(x @ weight, 0), 1e-6)

@@ -6,12 +6,12 @@ import pytest
 from tests.support.subgraphs import dense
 from tvm_trt_runtime import limits
 from tvm_trt_runtime.errors import FormatError
+from tvm_trt_runtime.format.serialize import subgraph_from_json, subgraph_to_json
+from tvm_trt_runtime.format.weight_pool import Pool, write_pool
+from tvm_trt_runtime.ir import Bounds
+from tvm_trt_runtime.ir.primitives import PRIMITIVES
 from tvm_trt_runtime.reference import executor  # noqa: F401  (it fills CONVERTERS)
 from tvm_trt_runtime.reference.writer import CONVERTERS
-from tvm_trt_runtime.ir import Bounds
-from tvm_trt_runtime.format.weight_pool import Pool, write_pool
-from tvm_trt_runtime.ir.primitives import PRIMITIVES
-from tvm_trt_runtime.format.serialize import subgraph_from_json, subgraph_to_json
 from tvm_trt_runtime.tensorrt.build.layers import LAYERS
 
 SUBGRAPH = dense(bounds=Bounds(1, 2, 8))

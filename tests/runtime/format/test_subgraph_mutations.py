@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 
 from tests.support.mutations import altered_json, randoms, seeded
-from tvm_trt_runtime.ir.dtypes import to_numpy
 from tvm_trt_runtime.errors import FormatError, TvmTrtError
-from tvm_trt_runtime.reference.executor import ReferenceExecutor
+from tvm_trt_runtime.format.serialize import subgraph_from_json, subgraph_to_json
+from tvm_trt_runtime.format.weight_pool import Pool, write_pool
 from tvm_trt_runtime.ir import Bounds, Node, Subgraph, Tensor, Weight
 from tvm_trt_runtime.ir import primitives as p
-from tvm_trt_runtime.format.weight_pool import Pool, write_pool
-from tvm_trt_runtime.format.serialize import subgraph_from_json, subgraph_to_json
+from tvm_trt_runtime.ir.dtypes import to_numpy
+from tvm_trt_runtime.reference.executor import ReferenceExecutor
 from tvm_trt_runtime.tensorrt.build.network import build_plan
 from tvm_trt_runtime.tensorrt.profiles import candidates_ahead_of_time
 

@@ -10,13 +10,13 @@ from tests.support.checks import assert_close
 from tests.support.data import random
 from tests.support.subgraphs import on_host
 from tvm_trt_runtime.errors import OptionsError, UnavailableError
-from tvm_trt_runtime.reference.executor import ReferenceExecutor
 from tvm_trt_runtime.ir import Node, Subgraph, Tensor
 from tvm_trt_runtime.ir import primitives as p
+from tvm_trt_runtime.reference.executor import ReferenceExecutor
 from tvm_trt_runtime.tensorrt import api
+from tvm_trt_runtime.tensorrt.build.layers import LAYERS, NetworkContext
 from tvm_trt_runtime.tensorrt.build.network import build_plan
 from tvm_trt_runtime.tensorrt.executor import TensorRtExecutor
-from tvm_trt_runtime.tensorrt.build.layers import LAYERS, NetworkContext
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ import tvm
 
 from ...lowering import Unsupported, sizes
 from ...lowering.broadcast import with_rank
-from ...lowering.sizes import Dim, Formula, Operation, Shape, Size
 from ...lowering.ops.slicing import FAR
+from ...lowering.sizes import Dim, Formula, Operation, Shape, Size
 from ...relax.sizes import LONGEST_SIZE, SizeTable, definition
 
 # A variable hides what TVM could prove of its formula. So a layer's own arithmetic gets room, and

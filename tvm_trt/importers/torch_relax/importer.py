@@ -12,8 +12,8 @@ import tvm
 from tvm import relax
 from tvm.relax.frontend.torch.exported_program_translator import ExportedProgramImporter
 
-from tvm_trt_runtime.format import records
 from tvm_trt_runtime.errors import ModelError, TvmTrtError
+from tvm_trt_runtime.format import records
 
 from ...options import Options
 from ...stubs import OUTPUT_NAMES, SIZE_LIMITS, SOURCE_OPS, WEIGHT_NAMES

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from tvm_trt_runtime.ir.dtypes import FLOATS, to_numpy
 from tvm_trt_runtime.ir import primitives as p
+from tvm_trt_runtime.ir.dtypes import FLOATS, to_numpy
 
 from ..builder import GraphBuilder, normalize_axis
 from ..ranges import finite_range
-from .rearrange import along_axis
 from ..sizes import Dim, Size
 from ..values import Unsupported, Value
+from .rearrange import along_axis
 
 
 def relu(graph: GraphBuilder, data: Value) -> Value:

@@ -1,15 +1,15 @@
 """Pooling to a given size, of which global pooling is the case of size 1."""
 
-from tvm_trt_runtime.ir.dtypes import FLOATS
 from tvm_trt_runtime.ir import primitives as p
+from tvm_trt_runtime.ir.dtypes import FLOATS
 
 from .. import sizes
 from ..builder import GraphBuilder
 from ..constants import stored_if_constant
-from .layouts import axes_of, relayout, spatial_letters
-from .pooling import Kind, pool, widened
 from ..rules import Call
 from ..values import Unsupported, Value
+from .layouts import axes_of, relayout, spatial_letters
+from .pooling import Kind, pool, widened
 from .windows import per_axis
 
 

@@ -5,9 +5,9 @@ import math
 from tvm_trt_runtime.ir import primitives as p
 
 from ..builder import GraphBuilder
-from .matmul import matmul
 from ..sizes import Dim
 from ..values import Value
+from .matmul import matmul
 
 _HEADS_FIRST = (0, 2, 1, 3)
 

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 
-from tvm_trt_runtime.ir.dtypes import FLOATS
 from tvm_trt_runtime.ir import primitives as p
+from tvm_trt_runtime.ir.dtypes import FLOATS
 
-from . import bits, division
 from ..builder import GraphBuilder
 from ..values import Value
+from . import bits, division
 
 BinaryFunction = Callable[[GraphBuilder, Value, Value], Value]
 

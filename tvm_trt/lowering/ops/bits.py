@@ -5,8 +5,8 @@ import numpy as np
 from tvm_trt_runtime.ir.dtypes import BYTES, INTS
 
 from ..builder import GraphBuilder
-from .division import floor_mod
 from ..values import Unsupported, Value
+from .division import floor_mod
 
 
 def widen(graph: GraphBuilder, data: Value) -> Value:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from .. import sizes
 from ..builder import GraphBuilder
-from .pad import pad
-from .rearrange import regroup
 from ..sizes import Dim
 from ..values import Value
+from .pad import pad
+from .rearrange import regroup
 
 
 def depth_to_space(graph: GraphBuilder, data: Value, block: int, mode: str) -> Value:

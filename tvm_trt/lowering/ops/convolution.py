@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
-from tvm_trt_runtime.ir.dtypes import FLOATS
 from tvm_trt_runtime.ir import primitives as p
+from tvm_trt_runtime.ir.dtypes import FLOATS
 
 from ..builder import GraphBuilder
 from ..constants import stored_if_constant
-from .layouts import relayout, spatial_letters
-from .pad import dilate, pad
 from ..rules import Call
 from ..sizes import Shape
 from ..values import Unsupported, Value, dynamic_shape
+from .layouts import relayout, spatial_letters
+from .pad import dilate, pad
 from .windows import per_axis, read_window, spans, spatial_widths, window_counts, with_unit_height
 
 OPS = [f"nn.conv{count}d{suffix}" for count in (1, 2, 3) for suffix in ("", "_transpose")]

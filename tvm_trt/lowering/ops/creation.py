@@ -6,10 +6,10 @@ from tvm_trt_runtime.ir.dtypes import BYTES
 
 from .. import sizes
 from ..builder import GraphBuilder
-from .rearrange import along
 from ..sizes import Dim, Shape
-from .slicing import count_steps
 from ..values import Unsupported, Value
+from .rearrange import along
+from .slicing import count_steps
 
 # A tensor of one element, a size, or a number.
 Scalar = Value | Dim | float

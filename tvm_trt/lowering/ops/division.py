@@ -7,8 +7,8 @@ import numpy as np
 from tvm_trt_runtime.ir.dtypes import FLOATS
 
 from ..builder import GraphBuilder, Operand
-from .unary import trunc
 from ..values import Value
+from .unary import trunc
 
 # The exponents of float32, whose mantissa has 24 bits. Two more bits allow for a rough logarithm.
 _LOWEST_EXPONENT, _HIGHEST_EXPONENT, _MANTISSA_BITS = -149, 127, 25

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from .. import sizes
 from ..builder import GraphBuilder
-from .matmul import matmul
 from ..values import Unsupported, Value
+from .matmul import matmul
 
 # Labels for the axes that an ellipsis stands for, aligned at the last one.
 _ELLIPSIS = "01234567"

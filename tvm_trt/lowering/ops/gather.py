@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tvm_trt_runtime.ir.dtypes import FLOATS, INTS
 from tvm_trt_runtime.ir import primitives as p
+from tvm_trt_runtime.ir.dtypes import FLOATS, INTS
 
 from .. import sizes
 from ..broadcast import broadcast_shapes
 from ..builder import GraphBuilder, normalize_axis
 from ..constants import derived_weight
+from ..sizes import Dim, Shape
+from ..values import Unsupported, Value, dynamic_shape
 from .creation import positions
 from .division import floor_mod
 from .rearrange import along, flatten, stack
-from ..sizes import Dim, Shape
-from ..values import Unsupported, Value, dynamic_shape
 
 
 def from_the_end(graph: GraphBuilder, indices: Value, extents: Shape) -> Value:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from ..constants import stored_if_constant
-from .reals import Real
 from ..sizes import Dim
 from ..values import Unsupported, Value
+from .reals import Real
 
 Method = Literal["nearest", "linear", "cubic"]
 Rounding = Literal["floor", "ceil", "half_up", "half_down", "half_even"]

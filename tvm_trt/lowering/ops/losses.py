@@ -1,11 +1,11 @@
 """Loss functions."""
 
-from .binary import not_equal
 from ..builder import GraphBuilder
-from .gather import pick_elements
-from .reductions import reduce
 from ..sizes import Dim
 from ..values import Value
+from .binary import not_equal
+from .gather import pick_elements
+from .reductions import reduce
 
 
 def cross_entropy(graph: GraphBuilder, logs: Value, labels: Value, batch: Dim) -> Value:

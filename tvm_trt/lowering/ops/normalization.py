@@ -9,9 +9,9 @@ from tvm_trt_runtime.ir import primitives as p
 
 from ..builder import GraphBuilder, normalize_axis
 from ..constants import stored_if_constant
+from ..values import Unsupported, Value
 from .pad import pad
 from .reductions import sorted_axes
-from ..values import Unsupported, Value
 
 
 def batch_norm(

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from tvm_trt_runtime.ir import primitives as p
 
 from .. import sizes
-from .binary import less_equal, not_equal
 from ..builder import GraphBuilder, normalize_axis
+from ..sizes import Dim
+from ..values import Unsupported, Value, dynamic_shape
+from .binary import less_equal, not_equal
 from .division import floor_mod
 from .gather import pick_elements
 from .pad import pad
 from .rearrange import along_axis, flatten
 from .reductions import reduced_shape
-from ..sizes import Dim
-from ..values import Unsupported, Value, dynamic_shape
 
 SORT_LIMITS = f"a dynamic axis, or one longer than {p.MAX_TOP_K}"
 # TensorRT counts the elements of a tensor in int32.

@@ -13,12 +13,12 @@ from tvm_trt_runtime.ir import primitives as p
 
 from ..builder import GraphBuilder
 from ..constants import stored_if_constant
-from .layouts import relayout, spatial_letters
-from .pad import pad
 from ..ranges import finite_range
 from ..rules import Call
 from ..sizes import Dim, Shape
 from ..values import Unsupported, Value
+from .layouts import relayout, spatial_letters
+from .pad import pad
 from .windows import per_axis, read_window, spans, spatial_widths, window_counts, with_unit_height
 
 Kind = Literal["max", "average"]

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from tvm_trt_runtime.ir.dtypes import BYTES, FLOATS, QUANTIZED
 from tvm_trt_runtime.ir import primitives as p
+from tvm_trt_runtime.ir.dtypes import BYTES, FLOATS, QUANTIZED
 
-from .activations import clip
 from ..builder import GraphBuilder, normalize_axis
 from ..constants import fold, known_array
 from ..ranges import finite_range
+from ..values import Unsupported, Value
+from .activations import clip
 from .rearrange import along_axis
 from .unary import round_half_away
-from ..values import Unsupported, Value
 
 _FLOAT8 = "float8_e4m3fn"
 # The largest float32 that int32 holds.

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 
 from .. import sizes
 from ..builder import GraphBuilder, normalize_axis
-from .pad import pad
 from ..sizes import Dim
 from ..values import Unsupported, Value, dynamic_shape
+from .pad import pad
 
 
 def flatten(graph: GraphBuilder, data: Value, kept: int = 0) -> Value:

@@ -3,17 +3,17 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from tvm_trt_runtime.ir.dtypes import FLOATS
 from tvm_trt_runtime.ir import primitives as p
+from tvm_trt_runtime.ir.dtypes import FLOATS
 
 from .. import sizes
 from ..broadcast import with_rank
 from ..builder import GraphBuilder, normalize_axis
-from .pad import pad
 from ..ranges import finite_range
-from .rearrange import flatten
 from ..sizes import Dim, Shape
 from ..values import Unsupported, Value, dynamic_shape
+from .pad import pad
+from .rearrange import flatten
 
 
 def sorted_axes(data: Value, axes: Iterable[int] | None) -> list[int]:

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tvm_trt_runtime.ir.dtypes import FLOATS
 from tvm_trt_runtime.ir import primitives as p
+from tvm_trt_runtime.ir.dtypes import FLOATS
 
 from .. import sizes
 from ..builder import GraphBuilder
 from ..constants import stored_if_constant
-from .interpolation import Method, Rounding, Tap, read_method, taps_around, total
-from .layouts import axes_of, relayout, spatial_letters
-from .reals import Real
 from ..rules import Call
 from ..sizes import Dim, Shape, is_static
 from ..values import Unsupported, Value
+from .interpolation import Method, Rounding, Tap, read_method, taps_around, total
+from .layouts import axes_of, relayout, spatial_letters
+from .reals import Real
 
 LIMITS = "blocked layouts; in 3-D, tf_crop_and_resize and cubic_exclude"
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from tvm_trt_runtime.ir.dtypes import FLOATS
 from tvm_trt_runtime.ir import primitives as p
+from tvm_trt_runtime.ir.dtypes import FLOATS
 
 from .. import sizes
 from ..builder import GraphBuilder
-from .interpolation import Method, Tap, read_method, taps_around, total
-from .layouts import relayout
-from .reals import Real
 from ..rules import Call
 from ..sizes import Dim, Shape
 from ..values import Unsupported, Value
+from .interpolation import Method, Tap, read_method, taps_around, total
+from .layouts import relayout
+from .reals import Real
 
 GRID_LIMITS = "integers, or channels not first"
 

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from tvm_trt_runtime.ir.dtypes import NUMBERS
 from tvm_trt_runtime.ir import primitives as p
+from tvm_trt_runtime.ir.dtypes import NUMBERS
 
 from .. import sizes
 from ..builder import GraphBuilder, normalize_axis
 from ..constants import known_array
+from ..values import Unsupported, Value
 from .creation import positions, progression
 from .gather import coordinates, from_the_end, indexed_extents, offsets, pick_elements, pick_nd
 from .rearrange import along
 from .slicing import Span, take_spans
-from ..values import Unsupported, Value
 
 # TensorRT's scatter only overwrites, so the updates of one element are combined beforehand, by
 # comparing each index with each other. This bounds that work.

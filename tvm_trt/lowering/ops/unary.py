@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import get_args
 
-from tvm_trt_runtime.ir.dtypes import FLOATS
 from tvm_trt_runtime.ir import primitives as p
+from tvm_trt_runtime.ir.dtypes import FLOATS
 
 from ..builder import GraphBuilder
 from ..values import Value

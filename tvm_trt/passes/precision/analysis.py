@@ -10,8 +10,8 @@ from tvm_trt_runtime.ir import primitives as p
 from tvm_trt_runtime.ir.attention import Attention
 from tvm_trt_runtime.ir.dataflow import Dataflow, floats, is_move, kind, scalar_of
 
-from . import hazards
 from ..context import CompileContext
+from . import hazards
 from .limits import Limits, peak
 from .statistics import ObservedOptions, Statistics
 

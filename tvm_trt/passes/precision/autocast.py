@@ -4,15 +4,15 @@ from collections.abc import Collection
 
 import numpy as np
 
-from tvm_trt_runtime.ir.dtypes import to_numpy
 from tvm_trt_runtime.ir import Node, Subgraph, Tensor
 from tvm_trt_runtime.ir import primitives as p
 from tvm_trt_runtime.ir.dataflow import floats
+from tvm_trt_runtime.ir.dtypes import to_numpy
 from tvm_trt_runtime.ir.rewriter import Editor, Rewritten, constant
 
+from ..context import CompileContext
 from .analysis import Analysis
 from .choice import choose_float32, is_float32
-from ..context import CompileContext
 
 
 def autocast(subgraph: Subgraph, context: CompileContext) -> Rewritten | None:

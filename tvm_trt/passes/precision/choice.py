@@ -4,8 +4,8 @@ from tvm_trt_runtime.ir import Node, Subgraph, Tensor
 from tvm_trt_runtime.ir import primitives as p
 from tvm_trt_runtime.ir.dataflow import Dataflow, floats, is_move, is_product, is_relayout, kind
 
-from .analysis import Analysis
 from ..context import CompileContext
+from .analysis import Analysis
 from .rules import RULES, is_named, labels
 
 _TESTS = (*p.COMPARISONS, "isnan", "isinf")

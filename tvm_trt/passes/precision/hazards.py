@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from tvm_trt_runtime.ir.dtypes import BYTES, FLOATS, INTS
 from tvm_trt_runtime.ir import Node, Tensor
 from tvm_trt_runtime.ir import primitives as p
 from tvm_trt_runtime.ir.dataflow import Dataflow, floats, is_move, is_product, kind, scalar_of
+from tvm_trt_runtime.ir.dtypes import BYTES, FLOATS, INTS
 
 _ROUNDINGS = ("floor", "ceil", "round", "floor_div")
 # A rounding error in the operand of these gives another answer, not a nearby one.

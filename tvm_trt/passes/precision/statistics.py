@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tvm_trt_runtime.ir.dtypes import FLOATS
 from tvm_trt_runtime.ir import Node, Tensor
 from tvm_trt_runtime.ir import primitives as p
+from tvm_trt_runtime.ir.dtypes import FLOATS
 
 from ...options import Options
 from .limits import peak

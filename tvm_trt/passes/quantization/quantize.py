@@ -13,9 +13,9 @@ from tvm_trt_runtime.ir import primitives as p
 from tvm_trt_runtime.ir.dataflow import Dataflow
 from tvm_trt_runtime.ir.rewriter import Editor, Rewritten, constant
 
+from ..context import CompileContext
 from ..precision.analysis import Analysis
 from ..precision.choice import choose_float32
-from ..context import CompileContext
 from ..precision.rules import is_named
 from .scales import Calibration, Quantizer
 

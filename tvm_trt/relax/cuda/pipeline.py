@@ -6,12 +6,12 @@ import tvm
 from tvm.relax.backend.cuda import pipeline as stages
 
 from .empty_launches import skip_empty_launches
-from .ops import replace_serial_ops
-from .schedules import schedule_kernels
 from .identifiers import plain_identifiers
 from .kernels.table import use_gpu_forms
 from .kernels.trimming import trim_outputs_last
+from .ops import replace_serial_ops
 from .precise_math import use_precise_math
+from .schedules import schedule_kernels
 from .workspaces import lift_workspaces
 
 

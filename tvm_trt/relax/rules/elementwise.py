@@ -2,8 +2,8 @@
 
 from ...lowering import Call, GraphBuilder, Unsupported, Value
 from ...lowering.ops.binary import BINARY, atan2, log_add_exp
-from ...lowering.sizes import Size
 from ...lowering.ops.unary import UNARY, UnaryFunction, round_half_even
+from ...lowering.sizes import Size
 from .table import rule
 
 _UNARY: dict[str, UnaryFunction] = {

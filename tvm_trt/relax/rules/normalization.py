@@ -6,8 +6,8 @@ TVM's compiled layer, group and instance norms ignore the flags `scale` and `cen
 from tvm_trt_runtime.ir.dtypes import FLOATS
 
 from ...lowering import Call, GraphBuilder, Value
-from ...lowering.ops import normalization as norms
 from ...lowering.builder import normalize_axis
+from ...lowering.ops import normalization as norms
 from .table import rule
 
 

@@ -1,8 +1,8 @@
 """Rules for slices, splits and flips."""
 
 from ...lowering import Call, GraphBuilder, Unsupported, Value, sizes
-from ...lowering.ops import slicing
 from ...lowering.builder import normalize_axis
+from ...lowering.ops import slicing
 from ...lowering.ops.scatter import set_spans
 from ...lowering.size_values import known_sizes
 from .table import rule

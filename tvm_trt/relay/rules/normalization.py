@@ -3,8 +3,8 @@
 from tvm_trt_runtime.ir.dtypes import FLOATS
 
 from ...lowering import Call, GraphBuilder, Value
-from ...lowering.ops import normalization as norms
 from ...lowering.builder import normalize_axis
+from ...lowering.ops import normalization as norms
 from .table import rule
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ...lowering import Call, Dim, GraphBuilder, Shape, Unsupported, Value
-from ...lowering.ops import rearrange
 from ...lowering.builder import normalize_axis
+from ...lowering.ops import rearrange
 from ...lowering.size_values import known_sizes
 from .table import rule
 

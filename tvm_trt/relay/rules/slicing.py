@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from ...lowering import Call, Dim, GraphBuilder, Value
-from ...lowering.ops import slicing
 from ...lowering.builder import normalize_axis
+from ...lowering.ops import slicing
 from ...lowering.ops.scatter import set_spans
-from ...lowering.size_values import known_sizes
 from ...lowering.ops.slicing import FAR, Span
+from ...lowering.size_values import known_sizes
 from .table import rule
 
 _RUN_TIME_BOUNDS = "bounds that depend on data; a step that is not constant"

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .. import driver
 from ...errors import ExecutionError
+from .. import driver
 
 
 class CaptureInvalidated(ExecutionError):
@@ -15,11 +15,13 @@ class CaptureInvalidated(ExecutionError):
 class Graph:
     """Its device must be current for construction and for every launch.
 
-    `work` queues on the stream that it is given, and none of that runs now. With `needs_race_guard`, no
-    kernel starts before those on which it depends have ended.
+    `work` queues on the stream that it is given, and none of that runs now. With
+    `needs_race_guard`, no kernel starts before those on which it depends have ended.
     """
 
-    def __init__(self, gpu: driver.Device, work: Callable[[int], object], needs_race_guard: bool) -> None:
+    def __init__(
+        self, gpu: driver.Device, work: Callable[[int], object], needs_race_guard: bool
+    ) -> None:
         api = driver.api()
         with gpu.capturing:
             self.template = _captured(gpu.capture_stream(), work)

@@ -7,17 +7,16 @@ import logging
 from collections.abc import Iterator
 
 from ...cuda import driver
-from ...execution import conversion
-from ...format.embedded import EmbeddedEngine, EngineRecord
 from ...errors import BuildError, UnavailableError
 from ...format.bundle import Manifest
+from ...format.embedded import EmbeddedEngine, EngineRecord
 from ...ir import Subgraph
 from ...weights import named_for_refit
 from .. import api, profiles
 from ..bindings import engine_facts
+from ..plan_source import fingerprint
 from .plans import obtain_plan
 from .revision import REVISION
-from ..plan_source import fingerprint
 
 _log = logging.getLogger("tvm_trt")
 
@@ -47,7 +46,14 @@ def build_engine(subgraph: Subgraph, manifest: Manifest, refittable: bool) -> Em
     profile = {label: tuple(span) for label, span in plan.profile.items()}
     key = hashlib.sha256(plan.data).hexdigest()
     record = EngineRecord(
-        fingerprint(subgraph), api.VERSION, name, refittable, profile, key, REVISION, engine_facts(built)
+        fingerprint(subgraph),
+        api.VERSION,
+        name,
+        refittable,
+        profile,
+        key,
+        REVISION,
+        engine_facts(built),
     )
     return EmbeddedEngine(record, plan.data)
 

@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from ...format.embedded import write_engines
 from ...errors import BuildError
+from ...format.container import padding_after
+from ...format.embedded import write_engines
 from ...format.library import Library
 from ...system.outputs import output_file, refuse_overwriting
-from ...format.container import padding_after
 from ...weights import Weights, completed
 
 

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...cuda import driver
-from ...ir.dtypes import BYTES
 from ...errors import BuildError
-from ...system.interrupts import interruptible
 from ...ir import Node, Subgraph, Tensor
+from ...ir.dtypes import BYTES
+from ...system.interrupts import interruptible
 from .. import api, names
-from ..bindings import input_bindings, output_bindings
 from ..api import DTYPES, trt
-from .layers import LAYERS, NetworkContext
-from .passes import prepared
+from ..bindings import input_bindings, output_bindings
 from ..profiles import Profile
 from ..refit import refittable_tensors
+from .layers import LAYERS, NetworkContext
+from .passes import prepared
 
 
 class Refused(BuildError):

@@ -3,8 +3,8 @@
 from ...ir import Subgraph
 from ...ir.rewriter import Pass, PassContext, Rewritten, run_passes
 from .. import api
-from .workarounds import grouped, fusions
 from .rewrites import attention, convolutions, matmuls
+from .workarounds import fusions, grouped
 
 REWRITES: tuple[Pass[PassContext], ...] = (
     attention.simplify_scores,

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from ...cuda import driver
-from ...system import progress
 from ...format.embedded import EngineFacts
-from ...ir import Subgraph
 from ...format.serialize import subgraph_to_json
+from ...ir import Subgraph
+from ...system import progress
 from ...version import __version__
 from .. import api, cache
-from .network import Refused, build_plan
 from ..profiles import Profile
+from .network import Refused, build_plan
 from .revision import REVISION
 
 _log = logging.getLogger("tvm_trt")

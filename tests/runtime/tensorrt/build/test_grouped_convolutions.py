@@ -11,8 +11,8 @@ from tvm_trt_runtime.format.library import Library
 from tvm_trt_runtime.reference.executor import ReferenceExecutor
 from tvm_trt_runtime.tensorrt.build.passes import prepared
 from tvm_trt_runtime.tensorrt.build.plans import obtain_plan
-from tvm_trt_runtime.tensorrt.profiles import candidates_ahead_of_time
 from tvm_trt_runtime.tensorrt.build.revision import REVISION, is_outdated
+from tvm_trt_runtime.tensorrt.profiles import candidates_ahead_of_time
 
 RUNS = ({"n": 3, "t": 12}, {"n": 2, "t": 9})
 

@@ -17,8 +17,8 @@ from tvm_trt_runtime.ir import Bounds, Node, Subgraph, Tensor
 from tvm_trt_runtime.ir import primitives as p
 from tvm_trt_runtime.tensorrt import api, cache, profiles
 from tvm_trt_runtime.tensorrt.build.network import build_plan
-from tvm_trt_runtime.tensorrt.executor import TensorRtExecutor
 from tvm_trt_runtime.tensorrt.build.plans import obtain_plan
+from tvm_trt_runtime.tensorrt.executor import TensorRtExecutor
 from tvm_trt_runtime.tensorrt.profiles import Range
 
 PROFILE = {"n": Range(1, 2, 8)}

@@ -7,7 +7,7 @@ from tests.support.subgraphs import dense
 from tvm_trt_runtime.tensorrt.build import plans, revision
 
 FOLDER = Path(revision.__file__).parent
-SOURCES = ("builder.py", "grouped.py", "safeguards.py", "layers/*.py", "rewrites/*.py")
+SOURCES = ("network.py", "passes.py", "*/*.py", "../bindings.py", "../../ir/attention.py")
 # Add a row for each new revision. A released row never changes.
 DIGESTS = {2: "0a797c4d381841dd"}
 

@@ -11,8 +11,8 @@ from tests.support.checks import TOLERANCE, assert_close
 from tests.support.data import random
 from tests.support.onnx import Case, over
 from tests.support.precision import compile_and_load, nodes_of, partitioned
-from tvm_trt_runtime.reference.executor import ReferenceExecutor
 from tvm_trt_runtime.ir.rewriter import PassContext, run_passes
+from tvm_trt_runtime.reference.executor import ReferenceExecutor
 from tvm_trt_runtime.tensorrt.build.passes import REWRITES
 from tvm_trt_runtime.tensorrt.races import may_race
 

@@ -9,12 +9,12 @@ from tests.support.image_graphs import ImageGraph
 from tests.support.subgraphs import on_host
 from tvm_trt.lowering import Value
 from tvm_trt.lowering.ops.pad import pad
-from tvm_trt_runtime.reference.executor import ReferenceExecutor
 from tvm_trt_runtime.ir import primitives as p
 from tvm_trt_runtime.ir.dataflow import Dataflow, kind
 from tvm_trt_runtime.ir.rewriter import PassContext, run_passes
-from tvm_trt_runtime.tensorrt.executor import TensorRtExecutor
+from tvm_trt_runtime.reference.executor import ReferenceExecutor
 from tvm_trt_runtime.tensorrt.build.passes import WORKAROUNDS
+from tvm_trt_runtime.tensorrt.executor import TensorRtExecutor
 
 
 def check_on_tensorrt(subgraph, data):
@@ -99,7 +99,9 @@ def assert_no_value_changes(plain, data):
     for actual, expected in zip(*results, strict=True):
         # A grouped deconvolution that becomes a convolution sums in another order.
         is_restated = any(kind(n) == "deconvolution" and n.op.groups > 1 for n in plain.nodes)
-        assert_close(actual, expected, 1e-6) if is_restated else assert_array_equal(actual, expected)
+        assert_close(actual, expected, 1e-6) if is_restated else assert_array_equal(
+            actual, expected
+        )
 
 
 @pytest.mark.parametrize("seed", range(10))

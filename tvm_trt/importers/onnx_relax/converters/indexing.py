@@ -5,8 +5,8 @@ from collections.abc import Callable
 from tvm.relax import op
 
 from ....lowering import Unsupported, sizes
-from ....lowering.sizes import Dim
 from ....lowering.ops.slicing import FAR
+from ....lowering.sizes import Dim
 from ..node import Node, converter
 from ..tensor import Tensor
 

@@ -11,8 +11,8 @@ from tvm.relax import op
 
 from ....lowering import Unsupported, sizes
 from ....lowering.ops.pooling import rounded_down
-from ....lowering.sizes import Dim
 from ....lowering.ops.windows import read_window, window_counts
+from ....lowering.sizes import Dim
 from ..node import Node, converter
 from ..tensor import Tensor
 from .padding import grow, pad

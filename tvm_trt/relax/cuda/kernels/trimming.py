@@ -6,7 +6,7 @@ import tvm
 import tvm_ffi
 from tvm import relax
 
-from tvm_trt_runtime.bridge.trim import TRIM_FUNCTION
+from tvm_trt_runtime.bridge.names import TRIM_FUNCTION
 
 from ...interface import main_function
 from .program import Array, Program

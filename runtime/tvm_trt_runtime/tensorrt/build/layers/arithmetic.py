@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ....ir.dtypes import INTS
 from ....ir import Tensor
 from ....ir import primitives as p
+from ....ir.dtypes import INTS
 from ... import api
 from ...api import DTYPES, trt
 from .context import NetworkContext, axes_mask, layer

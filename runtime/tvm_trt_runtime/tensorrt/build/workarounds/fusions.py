@@ -5,8 +5,7 @@ Each fault was measured with TensorRT-RTX 1.6 on an H200.
 
 import numpy as np
 
-from ....ir import dtypes
-from ....ir import Node, Subgraph, Tensor
+from ....ir import Node, Subgraph, Tensor, dtypes
 from ....ir import primitives as p
 from ....ir.dataflow import Dataflow, is_convolution, is_pointwise, is_view, kind
 from ....ir.patterns import op

@@ -1,4 +1,4 @@
-"""Lets a CUDA toolkit that is newer than Relay compile its float16 kernels."""
+"""Works around two faults of Relay's builds for CUDA."""
 
 import re
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import tvm
+from tvm.relay.op.strategy import cuda, generic
 
 _HOOK = "tvm_callback_cuda_postproc"
 
@@ -26,3 +27,11 @@ def for_newer_cuda() -> Iterator[None]:
             tvm.register_func(_HOOK, theirs, override=True)
         else:
             tvm._ffi.registry.remove_global_func(_HOOK)
+
+
+@generic.schedule_transpose.register(["cuda", "gpu"], override=True)
+def _schedule_transpose(attrs: Any, outs: Any, target: Any) -> Any:
+    """TVM's own looks at the kernel's first input, and one that ends in a fill has none."""
+    has_input = len(outs[0].op.input_tensors)
+    schedule = cuda.schedule_transpose_cuda if has_input else generic.schedule_injective
+    return schedule(attrs, outs, target)
