@@ -15,16 +15,9 @@ def updated_page() -> str:
     frontend = str(bridge.installed_frontend())
     table = importlib.import_module(f"tvm_trt.{frontend}.rules").RULES
     limits = {op: rule.limits for op, rule in table.rules.items()}
-    chains = [
-        f"- `{each.name}`: "
-        + ", then ".join(" or ".join(map(_code, sorted(ops))) for ops in each.links)
-        for each in table.composites
-    ]
     lines = [
         f"{len(limits)} ops have a rule.\n",
         *_grouped("Stays in TVM for", limits),
-        "\nThese chains become one layer, followed by their activation if there is one:\n",
-        *chains,
         "\nThese ops have no rule:\n",
         *_grouped("Why", table.declined),
     ]

@@ -170,7 +170,7 @@ def test_doctor_fails_exactly_where_engines_cannot_run(cli):
 
 def test_progress_shows_on_a_terminal_only():
     code = "import time, progress\nwith progress.step('Thinking'): time.sleep(1.5)"
-    command, folder = [sys.executable, "-c", code], ROOT / "runtime" / "tvm_trt_runtime"
+    command, folder = [sys.executable, "-c", code], ROOT / "runtime/tvm_trt_runtime/system"
     screen, terminal = pty.openpty()
     subprocess.run(command, cwd=folder, stderr=terminal, check=True)
     assert b"Thinking ... " in os.read(screen, 1000)

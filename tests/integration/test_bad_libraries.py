@@ -21,7 +21,7 @@ CASE = ir.two_engines()
 KILLED_WRITER = """
 import os, pathlib, signal, sys
 sys.modules["tvm"] = None
-from tvm_trt_runtime.files import replacing
+from tvm_trt_runtime.system.files import replacing
 with replacing(pathlib.Path(sys.argv[1])) as scratch:
     scratch.write_bytes(b"half a library")
     os.kill(os.getpid(), signal.SIGKILL)

@@ -21,12 +21,14 @@ from tests.support.weighted import (
     layers_weights,
     result_of,
 )
+from tvm_trt_runtime import bridge
 from tvm_trt_runtime.errors import BuildError, FormatError
 from tvm_trt_runtime.execution.session import loaded_engines
 from tvm_trt_runtime.format.container import HEADER_SIZE, MAGIC
 from tvm_trt_runtime.format.embedded import EmbeddedEngine
 from tvm_trt_runtime.format.library import Library
 from tvm_trt_runtime.tensorrt import profiles
+from tvm_trt_runtime.tensorrt.bindings import engine_facts
 from tvm_trt_runtime.tensorrt.plan_source import PlanSource
 from tvm_trt_runtime.weights import substituted
 
@@ -64,6 +66,16 @@ def test_it_starts_with_an_empty_cache_and_builds_nothing(folder, executor, log,
     for result in (result_of(model), run_with_plain_tvm(folder / "built.so")):
         assert_close(result, layers_expected(X, OLD), TOLERANCE[executor])
     assert not builds_in(log)
+
+
+def test_what_the_runtime_decides_by_is_stored(folder):
+    with Library(folder / "built.so") as library:
+        (engine,), (subgraph,) = library.engines, library.bundle.subgraphs
+        assert engine.record.facts == engine_facts(subgraph)
+        assert [binding.name for binding in engine.record.facts.inputs] == ["input0"]
+        tvms = bridge.connect()
+        module = library.load_code(lambda path: tvms.load_module(path, None))
+        assert library.facts == tvms.inspect(module, library.bundle.manifest, library.mentions)
 
 
 @pytest.mark.gpu

@@ -1,13 +1,13 @@
 """Layers that compute their sizes from those of the layer before cost the same at any depth."""
 
 import pytest
-from tvm_trt_runtime.format.library import Library
 
 import tvm_trt
 from tests.support.checks import TOLERANCE, assert_close
 from tests.support.machine import FRONTEND, target_for
 from tests.support.onnx import Case, build, check, feed, oracle
 from tests.support.size_chains import LAYERS, RUNS, chain, repeated
+from tvm_trt_runtime.format.library import Library
 
 BOUNDS = tvm_trt.Options(dims={"h": (16, 32, 64), "w": (16, 32, 64)})
 # Enough for sizes that take minutes as trees.

@@ -16,7 +16,7 @@ CHECK = """
 import pathlib, tvm, sys
 assert tvm.get_global_func("tvm_trt.run.v1"), "import tvm loads the runtime"
 assert "tvm_trt" not in sys.modules
-import tvm_trt.relax, tvm_trt.importers.onnx_relax, tvm_trt_runtime.tensorrt.layers
+import tvm_trt.relax, tvm_trt.importers.onnx_relax, tvm_trt_runtime.tensorrt.build.layers
 for package in (tvm_trt, tvm_trt_runtime):
     assert pathlib.Path(package.__file__).is_relative_to(pathlib.Path.cwd())
 """
@@ -29,8 +29,9 @@ def sources(folder):
 def test_a_wheel_installs_every_module_and_the_command(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     # A copy, so that no earlier build in the checkout can leak into the wheel.
-    skipped = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")
+    skipped = shutil.ignore_patterns(".*", "*.egg-info", "__pycache__")
     shutil.copytree(ROOT, source, ignore=skipped)
+    shutil.rmtree(source / "build", ignore_errors=True)
     pip = [sys.executable, "-m", "pip", "-q"]
     subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, source], check=True)
     (wheel,) = tmp_path.glob("*.whl")

@@ -77,7 +77,7 @@ def test_a_bad_value_is_refused(name, value, message, monkeypatch):
     monkeypatch.setenv(name, value)
     with pytest.raises(OptionsError, match=f"{name}.* {message}"):
         conversion.conversion_for(manifest(), False)
-        conversion.workspace_bytes(manifest())
+        manifest().workspace_bytes()
 
 
 @pytest.mark.parametrize(

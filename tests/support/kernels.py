@@ -3,10 +3,10 @@
 import re
 
 import numpy as np
-from tvm_trt_runtime.bridge.inspection import modules_in, obstacle
 
 import tvm_trt
 from tests.support.checks import assert_close
+from tvm_trt_runtime.bridge.bytecode import modules_in, obstacle
 from tvm_trt_runtime.cuda.graphs.graph_cache import CALLS_TO_SETTLE
 
 

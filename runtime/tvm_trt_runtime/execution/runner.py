@@ -47,7 +47,7 @@ class Runner:
         self._facts = facts
         self._programs: dict[int | None, Program] = {}
         self._gpus: set[int] = set()
-        self._obstacle = session.obstacle_to_replay() or facts.capture_obstacle
+        self._obstacle = facts.capture_obstacle or session.obstacle_to_replay()
         self._recorder = Recorder(tvm, module, manifest, session)
         self.graphs = None
         if session.states.uses_graphs and not self._obstacle:

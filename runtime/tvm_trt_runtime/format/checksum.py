@@ -1,7 +1,8 @@
 """Notices damage to a library's native code, which the container's checksum does not cover.
 
-The seal follows the ELF file, where the loader ignores it: a mark, and the SHA-256 of all before
-it but the container. It guards against accidents. Whoever can write the file can seal it again.
+The seal follows the ELF file and the program's facts, where the loader ignores it: a mark, and
+the SHA-256 of all before it but the container. It guards against accidents. Whoever can write the
+file can seal it again.
 """
 
 import hashlib
@@ -34,7 +35,10 @@ def verify_checksum(content: mmap.mmap) -> None:
     if position < 0:
         start, row_size, rows = _SECTION_TABLE.unpack_from(content)
         # Linkers put the section table last.
-        beyond = len(content) - (start + row_size * rows)
+        end = start + row_size * rows
+        if content[end : end + len(MAGIC)] == MAGIC:
+            end += read_header(content[end : end + HEADER_SIZE]).total_size
+        beyond = len(content) - end
         if beyond < 0 or 0 < beyond <= _SEAL_SIZE:
             raise FormatError("the library is cut short, or its end is damaged")
     elif len(content) < position + _SEAL_SIZE:

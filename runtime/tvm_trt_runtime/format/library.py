@@ -47,16 +47,16 @@ def engines_in(path: Path, header: bytes, partitions: int) -> tuple[EmbeddedEngi
 
 
 def finish_library(path: Path, inspect: Callable[[Manifest, Mentions], ProgramFacts]) -> None:
-    """Append the seal and the facts to a library that the linker has just written."""
-    append_seal(path)
+    """Append the facts and the seal to a library that the linker has just written."""
     with Library(path) as library:
         facts = inspect(library.bundle.manifest, library.mentions)
     with path.open("ab") as file:
         file.writelines(write_container({"program": [records.to_json(facts).encode()]}))
+    append_seal(path)
 
 
 class _Trailers(NamedTuple):
-    """The containers that may follow the ELF file and its seal."""
+    """The containers that may follow the ELF file."""
 
     facts: ProgramFacts | None
     # Where the engines start, or else the file ends.

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 import tvm
-from tvm import relax, te
+from tvm import relax, te, tirx
 from tvm.relax import op
-from tvm_trt_runtime.bridge.inspection import obstacle
 
 import tvm_trt
 from tests.support.cases import Case, Dynamic, over
@@ -13,6 +12,7 @@ from tests.support.data import random
 from tests.support.kernels import assert_parallel, check_replays, obstacle_in
 from tests.support.relax import module, plain_tvm
 from tvm_trt.targets import resolve_target
+from tvm_trt_runtime.bridge.bytecode import obstacle
 from tvm_trt_runtime.format.library import Library
 
 ALL_IN_TVM = tvm_trt.Options(keep_in_tvm=["*"])
@@ -260,3 +260,18 @@ def test_a_loaded_library_with_an_engine_has_no_obstacle(tmp_path):
     tvm_trt.compile(mod, target="llvm").export(tmp_path / "model.so")
     with Library(tmp_path / "model.so") as library:
         assert obstacle(library.load_code(tvm.runtime.load_module), library.mentions) is None
+
+
+def test_a_kernel_that_is_left_on_one_thread_is_named(caplog):
+    def copy_in_a_loop(inputs, outputs):
+        index = tvm.ir.Var("index", "int32")
+        store = tirx.BufferStore(outputs[0], inputs[0][index], [index])
+        return tirx.For(index, 0, 64, tirx.ForKind.SERIAL, store)
+
+    def serial(x):
+        return relax.BlockBuilder.current().call_te(
+            lambda source: te.extern([64], [source], copy_in_a_loop, name="looped"), x
+        )
+
+    tvm_trt.compile(module(Case("serial", serial, [random(64)])), target="cuda")
+    assert "looped, so it runs on one thread" in caplog.text

@@ -19,7 +19,7 @@ BUILDERS = """
 import logging, multiprocessing, os, signal, sys, time
 sys.modules["tvm"] = None
 from tests.support.subgraphs import dense
-from tvm_trt_runtime.tensorrt.plans import obtain_plan
+from tvm_trt_runtime.tensorrt.build.plans import obtain_plan
 from tvm_trt_runtime.tensorrt.profiles import Range
 
 processes = multiprocessing.get_context("fork")

@@ -8,6 +8,8 @@ import tvm_ffi
 from tvm import s_tir, tirx
 from tvm.s_tir import dlight
 
+from tvm_trt_runtime.system.notices import warn_once
+
 from .kernels.program import THREADS, root_block
 from .module_passes import kernel_pass
 
@@ -23,8 +25,13 @@ def schedule_kernels(function: Any) -> Any:
         return function
     if not function.attrs.get("tirx.is_scheduled"):
         function = _by_first_rule(function)
+    if _launches(function):
+        return function
+    if _has_long_loop(function):
+        names = ", ".join(param.name for param in function.params)
+        warn_once(f"No GPU schedule suits the kernel of {names}, so it runs on one thread, slowly.")
     # Loops for the CPU would read GPU memory, and crash the process.
-    return function if _launches(function) else function.with_body(_in_one_thread(function.body))
+    return function.with_body(_in_one_thread(function.body))
 
 
 def _by_first_rule(function: Any) -> Any:
@@ -36,7 +43,8 @@ def _by_first_rule(function: Any) -> Any:
     for apply in [*(rule.apply for rule in rules), _spread_outer_loops]:
         try:
             schedule = apply(function, target, False)
-        except Exception:  # A rule may find out halfway that it does not suit, with any error.
+        except (s_tir.ScheduleError, AssertionError):
+            # These are how a rule finds out, halfway, that it does not suit.
             continue
         if schedule is not None:
             return schedule.mod["main"].with_attr("tirx.is_scheduled", True)
@@ -82,6 +90,12 @@ def _launches(function: Any) -> bool:
 
     tvm_ffi.structural_walk(function.body, visit)
     return bool(launches)
+
+
+def _has_long_loop(function: Any) -> bool:
+    loops: list[Any] = []
+    tvm_ffi.structural_walk(function.body, (tirx.For, loops.append))
+    return any(not isinstance(each.extent, tirx.IntImm) or int(each.extent) > 1 for each in loops)
 
 
 def _in_one_thread(body: Any) -> Any:
