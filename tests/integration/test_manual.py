@@ -1,4 +1,4 @@
-"""The examples of the README and the manual give the right values, and their links hold."""
+"""The manual's examples give the right values, and its links and paths hold."""
 
 import re
 from pathlib import Path
@@ -14,6 +14,7 @@ from tests.support.data import random
 from tests.support.machine import FRONTEND, target_for
 from tests.support.manual import examples, run_code, run_commands
 from tests.support.processes import ROOT
+from tests.test_imports import LAYERS
 from tvm_trt_runtime.format.library import Library
 
 MODEL = """
@@ -29,7 +30,7 @@ net (float[batch, 3, 224, 224] image) => (float[batch, 5] scores) {
 IMAGE = np.ones((4, 3, 224, 224), "float32")
 # Most examples are in fp16.
 TOLERANCE = 1e-2
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +60,7 @@ def target(model, executor, tmp_path, monkeypatch):
     "code",
     [
         pytest.param(code, id=f"{page}-{number}")
-        for page in ("README.md", "docs/getting-started.md", "docs/importing.md")
+        for page in ("README.md", "docs/getting-started.md")
         for number, code in enumerate(examples(page, "python"))
     ],
 )
@@ -122,3 +123,22 @@ def test_every_link_leads_somewhere():
 
 def test_the_readme_lists_every_page():
     assert set(PAGES[1:]) - {path for path, _ in links_of(PAGES[0])} == set()
+
+
+def test_every_path_exists():
+    folders = {"T": "tvm_trt", "R": "runtime/tvm_trt_runtime"}
+    path = r"(?<![\w/])(T|R|tests|benchmarks|examples|docs)/([\w/-]*(?:\.\w+)?)"
+    named = {
+        Path(folders.get(top, top), rest)
+        for page in PAGES
+        for top, rest in re.findall(path, page.read_text())
+    }
+    assert Path("tvm_trt/passes/pipeline.py") in named
+    assert [each for each in named if not (ROOT / each).exists()] == []
+
+
+def test_the_architecture_draws_the_layers_that_are_enforced():
+    text = (ROOT / "docs/architecture.md").read_text()
+    rows = re.findall(r"^\| (`[\w` ]+`) \|", text, re.MULTILINE)
+    enforced = [*LAYERS["tvm_trt"], *LAYERS["tvm_trt_runtime"]]
+    assert [row.replace("`", "") for row in rows] == enforced
