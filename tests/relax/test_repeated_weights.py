@@ -4,7 +4,7 @@ from tvm import relax
 import tvm_trt
 from tests.support.checks import assert_close
 from tests.support.data import random
-from tvm_trt.importers.naming import name_calls
+from tvm_trt.importers.relax_graph.naming import name_calls
 
 
 def test_attached_weights_go_by_position_and_nodes_keep_their_names(tmp_path):

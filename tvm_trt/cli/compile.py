@@ -1,7 +1,6 @@
 """Compile an ONNX model into one library."""
 
 import argparse
-import dataclasses
 from pathlib import Path
 
 from tvm_trt_runtime.system.outputs import refuse_overwriting
@@ -26,8 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     output = arguments.output or Path(f"{arguments.model.stem}.so")
     refuse_overwriting(output, files_read(arguments))
-    options = dataclasses.replace(options_from(arguments), strip_weights=arguments.strip_weights)
-    compiled = compile(arguments.model, options, arguments.target)
+    compiled = compile(arguments.model, options_from(arguments), arguments.target)
     compiled.export(output)
     print(compiled.report)
     print(printable(f"Wrote {output}"))

@@ -1,6 +1,7 @@
 """The flags that several commands share: those of a library, and those for `Options`."""
 
 import argparse
+import dataclasses
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -25,10 +26,10 @@ class Once(argparse.Action):
 
 class _OncePerName(argparse.Action):
     def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
-        pairs, (name, sizes) = getattr(namespace, self.dest), value
-        if dict(pairs).get(name, sizes) != sizes:
+        known, (name, sizes) = getattr(namespace, self.dest), value
+        if known.get(name, sizes) != sizes:
             raise argparse.ArgumentError(self, f"given twice for {name!r}, with different sizes")
-        setattr(namespace, self.dest, [*pairs, value])
+        setattr(namespace, self.dest, {**known, name: sizes})
 
 
 def add_library_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,17 +42,19 @@ def add_library_arguments(parser: argparse.ArgumentParser) -> None:
 def add_option_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dim",
+        dest="dims",
         type=_dim,
         action=_OncePerName,
-        default=[],
+        default={},
         metavar="NAME=MIN:OPT:MAX",
         help="bound a named dimension, or fix it with NAME=SIZE",
     )
     parser.add_argument(
         "--shape",
+        dest="shapes",
         type=_shape,
         action=_OncePerName,
-        default=[],
+        default={},
         metavar="INPUT=1x3x224x224",
         help="fix an input's shape, or bound it with three shapes, MIN:OPT:MAX",
     )
@@ -84,7 +87,7 @@ def _add_partitioning_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--require-products",
         action="store_true",
-        help="leave to TVM each partition with no convolution or matrix product",
+        help="leave to TVM each partition with no convolution or matmul",
     )
     add(
         "--require-full-offload",
@@ -123,10 +126,10 @@ def _add_precision_flags(parser: argparse.ArgumentParser) -> None:
         "--no-fp32-accumulation",
         dest="fp32_accumulation",
         action="store_false",
-        help="let matrix products add up in the low type",
+        help="let matmuls add up in the low type",
     )
     add("--samples", type=Path, metavar="FILE.npz", help="inputs on which to measure ranges")
-    add("--quantize", choices=QUANTIZATIONS, help="quantize matrix products; needs --samples")
+    add("--quantize", choices=QUANTIZATIONS, help="quantize matmuls; needs --samples")
     add("--calibration", choices=CALIBRATIONS, default=CALIBRATIONS[0], help="default: max")
 
 
@@ -134,24 +137,8 @@ def options_from(arguments: argparse.Namespace) -> Options:
     """This also registers the rules that `--rules` names."""
     for path in arguments.rules:
         load_rules(path)
-    return Options(
-        precision=arguments.precision,
-        dims=dict(arguments.dim),
-        shapes=dict(arguments.shape),
-        keep_in_tvm=arguments.keep_in_tvm,
-        min_partition_ops=arguments.min_partition_ops,
-        require_products=arguments.require_products,
-        require_full_offload=arguments.require_full_offload,
-        workspace_bytes=arguments.workspace_bytes,
-        prove_partitions=arguments.prove_partitions,
-        keep_fp32=arguments.keep_fp32,
-        force_low=arguments.force_low,
-        keep_io_types=arguments.keep_io_types,
-        fp32_accumulation=arguments.fp32_accumulation,
-        quantize=arguments.quantize,
-        calibration=arguments.calibration,
-        samples=arguments.samples,
-    )
+    names = {each.name for each in dataclasses.fields(Options)}
+    return Options(**{name: value for name, value in vars(arguments).items() if name in names})
 
 
 def files_read(arguments: argparse.Namespace) -> Iterator[tuple[str, object]]:

@@ -14,8 +14,8 @@ from .sizes import Dim
 _FINEST = 1024
 
 
-class Inexact(Exception):
-    """A fraction may round to another size than the float does."""
+class NotFoldable(Exception):
+    """The op has to run, for instance because a fraction may round otherwise than the float."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Ratio:
         if isinstance(element, sizes.Size):
             return cls(element)
         if not math.isfinite(element) or Fraction(element).denominator > _FINEST:
-            raise Inexact
+            raise NotFoldable
         return cls(*Fraction(element).as_integer_ratio())
 
     @property
@@ -48,7 +48,7 @@ class Ratio:
 
 def _on_tops(operation: sizes.Operation, left: Ratio, right: Ratio) -> Ratio:
     if operation in ("add", "sub") and math.gcd(left.odd_bottom, right.odd_bottom) > 1:
-        raise Inexact
+        raise NotFoldable
     bottom = math.lcm(left.bottom, right.bottom)
     tops = (each.top * (bottom // each.bottom) for each in (left, right))
     return Ratio(sizes.combine(operation, *tops), bottom)
@@ -58,13 +58,13 @@ def _multiply(left: Ratio, right: Ratio) -> Ratio:
     for one, other in ((left, right), (right, left)):
         # In float32, 41 / 41 * 41 is 41, but 1 / 41 * 41 is below 1.
         if math.gcd(one.odd_bottom, other.top if isinstance(other.top, int) else 0) > 1:
-            raise Inexact
+            raise NotFoldable
     return Ratio(left.top * right.top, left.bottom * right.bottom)
 
 
 def _divide(left: Ratio, right: Ratio) -> Ratio:
     if not isinstance(right.top, int) or right.top <= 0:
-        raise Inexact
+        raise NotFoldable
     return Ratio(left.top * right.bottom, left.bottom * right.top)
 
 
@@ -88,5 +88,5 @@ _OPERATIONS: dict[str, Callable[..., Ratio]] = {
 
 def apply(kind: str, *elements: Any) -> Ratio:
     if kind not in _OPERATIONS:
-        raise Inexact
+        raise NotFoldable
     return _OPERATIONS[kind](*map(Ratio.of, elements))

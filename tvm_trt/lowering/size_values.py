@@ -4,20 +4,20 @@ Models compute shapes and slice bounds with tensor ops, from constants and the s
 tensors. Replaying those ops on `Dim`s lets the op that uses the result join the same engine.
 """
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from tvm_trt_runtime.ir import primitives as p
 
-from . import ratios, sizes
+from . import sizes
 from .constants import known_array
 from .extract import walk_back
-from .ratios import Inexact, Ratio
+from .ratios import NotFoldable, Ratio
+from .size_arrays import Evaluator, mapped
 from .sizes import Dim, Shape
-from .values import SizeVector, Unsupported, Value, not_constant
+from .values import SizeVector, Value, not_constant
 
 _LARGEST = 64
 
@@ -30,23 +30,12 @@ def _is_natural(size: Dim, depth: int = 6) -> bool:
     return size.operation != "sub" and (any(sides) if size.operation == "max" else all(sides))
 
 
-def _truncating_divide(left: Dim, right: Dim) -> Dim:
-    left_sign, right_sign = (1 - 2 * _less(side, 0) for side in (left, right))
-    quotient = sizes.combine("floor_div", left * left_sign, right * right_sign)
-    return quotient * left_sign * right_sign
-
-
 def _less(left: Dim, right: Dim) -> Dim:
     if _is_natural(left) and isinstance(right, int) and right <= 0:
         return 0
     if _is_natural(right) and isinstance(left, int) and left < 0:
         return 1
     return sizes.is_less(left, right)
-
-
-def _equal(left: Dim, right: Dim) -> Dim:
-    below, above = _less(left, right), _less(right, left)
-    return 0 if 1 in (below, above) else 1 - below - above
 
 
 def _select(condition: Dim, if_one: Dim, if_zero: Dim) -> Dim:
@@ -56,20 +45,7 @@ def _select(condition: Dim, if_one: Dim, if_zero: Dim) -> Dim:
     return if_one if if_one == if_zero else sizes.choose(condition, if_one, if_zero)
 
 
-_BINARY: dict[str, Callable[[Dim, Dim], Dim]] = {
-    "add": lambda left, right: left + right,
-    "sub": lambda left, right: left - right,
-    "mul": lambda left, right: left * right,
-    "floor_div": lambda left, right: sizes.combine("floor_div", left, right),
-    "div": _truncating_divide,
-    "max": sizes.maximum,
-    "min": sizes.minimum,
-    "and": sizes.minimum,
-    "or": sizes.maximum,
-    "equal": _equal,
-    "less": _less,
-    "greater": lambda left, right: _less(right, left),
-}
+_SIZES = Evaluator(_less)
 
 
 def known_sizes(value: Value, what: str) -> Shape:
@@ -83,14 +59,10 @@ def known_sizes(value: Value, what: str) -> Shape:
             replay.content(producer.outputs[0])
         found = [Ratio.of(each) for each in replay.content(value).reshape(-1)]
         if any(each.bottom != 1 for each in found):
-            raise Inexact
-    except Inexact:
-        raise replay.refusal() from None
+            raise NotFoldable
+    except NotFoldable:
+        raise not_constant(what) from None
     return tuple(each.top for each in found)
-
-
-def _is_exact(value: Value) -> bool:
-    return "float" not in value.dtype
 
 
 class _Replay:
@@ -101,7 +73,7 @@ class _Replay:
     def content(self, value: Value) -> np.ndarray:
         """An array of objects, each a `Dim`, or for floats what `Ratio.of` takes."""
         if value not in self._contents:
-            shape = self._fixed(value.shape)
+            shape = _fixed(value.shape)
             self._contents[value] = np.array(self._compute(value, shape), object).reshape(shape)
         return self._contents[value]
 
@@ -109,22 +81,24 @@ class _Replay:
         producer = value.producer
         if value.is_constant:
             array = known_array(value, self._what)
-            return array.astype(np.int64 if _is_exact(value) else np.float64).tolist()
+            return array.astype(np.float64 if "float" in value.dtype else np.int64).tolist()
         if producer is None or np.prod(shape) > _LARGEST:
-            raise self.refusal()
+            raise NotFoldable
         op = producer.op
         if isinstance(op, SizeVector):
             return op.sizes
         first, *rest = map(self.content, producer.inputs)
-        is_exact = all(map(_is_exact, (value, *producer.inputs)))
+        dtype = producer.inputs[0].dtype
         match op:
-            case p.Cast("int32" | "int64") if not is_exact:
-                return np.frompyfunc(lambda each: Ratio.of(each).truncated(), 1, 1)(first)
-            case p.Unary(kind) | p.Binary(kind) if not is_exact:
-                return np.frompyfunc(partial(ratios.apply, kind), len(rest) + 1, 1)(first, *rest)
-            case p.Cast("bool") if is_exact:
-                return 1 - np.frompyfunc(_equal, 2, 1)(first, 0)
-            case p.Reshape() | p.Cast("int32" | "int64" | "float32"):
+            case p.Cast(target):
+                return _SIZES.cast(first, dtype, target)
+            case p.Unary(kind) | p.Binary(kind):
+                return _SIZES.elementwise(kind, dtype, first, *rest)
+            case p.Reduce(reduction, axes):
+                return _SIZES.reduce(reduction, dtype, first, axes)
+            case p.Select() if "float" not in value.dtype:
+                return mapped(_select, first, *rest)
+            case p.Reshape():
                 return first
             case p.Broadcast():
                 return np.broadcast_to(first, shape)
@@ -133,36 +107,19 @@ class _Replay:
             case p.Concat(axis):
                 return np.concatenate([first, *rest], axis)
             case p.Gather("axis", axis):
-                indices = self._fixed(tuple(rest[0].reshape(-1)))
+                indices = _fixed(rest[0].reshape(-1))
                 return first.take(np.array(indices, int), axis, mode="clip")
             case p.Scatter("elements") if value.rank == 1:
                 changed = first.copy()
-                changed[self._fixed(tuple(rest[0]))] = rest[1]
+                changed[_fixed(rest[0])] = rest[1]
                 return changed
             case p.Slice(steps):
-                ranges = zip(self._fixed(tuple(rest[0])), steps, shape, strict=True)
+                ranges = zip(_fixed(rest[0]), steps, shape, strict=True)
                 return first[np.ix_(*(start + step * np.arange(n) for start, step, n in ranges))]
-            case p.Select() if is_exact:
-                return np.frompyfunc(_select, 3, 1)(first, *rest)
-            case p.Unary("not"):
-                return 1 - first
-            case p.Unary("neg"):
-                return 0 - first
-            case p.Binary(kind) if kind in _BINARY:
-                return np.frompyfunc(_BINARY[kind], 2, 1)(first, *rest)
-            case p.Reduce("max" | "min" as kind, axes):
-                pick = _BINARY[kind] if is_exact else partial(ratios.apply, kind)
-                for axis in axes:
-                    first = np.frompyfunc(pick, 2, 1).reduce(first, axis, keepdims=True)
-                return first
-            case p.Reduce("sum" | "prod" as kind, axes) if is_exact:
-                return getattr(first, kind)(axis=axes)
-        raise self.refusal()
+        raise NotFoldable
 
-    def _fixed(self, shape: Shape) -> list[int]:
-        if not sizes.is_static(shape):
-            raise self.refusal()
-        return [size for size in shape if isinstance(size, int)]
 
-    def refusal(self) -> Unsupported:
-        return not_constant(self._what)
+def _fixed(shape: Iterable[Dim]) -> list[int]:
+    if not sizes.is_static(shape):
+        raise NotFoldable
+    return [size for size in shape if isinstance(size, int)]

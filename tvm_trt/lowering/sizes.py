@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import operator
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, TypeVar
 
@@ -199,6 +200,26 @@ def choose(condition: Dim, if_one: Dim, if_zero: Dim) -> Dim:
 def product(sizes: Iterable[Dim]) -> Dim:
     result: Dim = math.prod(sizes)
     return result
+
+
+def factors(sizes: Iterable[Dim]) -> list[Dim]:
+    """Of the product of these sizes."""
+    found: list[Dim] = []
+    for size in sizes:
+        if isinstance(size, Formula) and size.operation == "mul":
+            found += factors([size.left, size.right])
+        else:
+            found.append(size)
+    return found
+
+
+def cancelled(dividend: Iterable[Dim], divisor: Iterable[Dim]) -> tuple[Dim, Dim]:
+    """The two products, without their common factors."""
+    sides = factors(dividend), factors(divisor)
+    numbers = [math.prod(each for each in side if isinstance(each, int)) for side in sides]
+    top, bottom = (number // (math.gcd(*numbers) or 1) for number in numbers)
+    above, below = (Counter(each for each in side if isinstance(each, Size)) for side in sides)
+    return product((above - below).elements()) * top, product((below - above).elements()) * bottom
 
 
 def is_static(sizes: Iterable[Dim]) -> bool:

@@ -51,7 +51,7 @@ def describe_precision(
             users = flow.users[node.outputs[0]]
             is_narrowed = [user.op for user in users] == [p.Cast(dtype)]
             if dtype not in QUANTIZED and not is_narrowed:
-                # Without the cast of its result, a product is not fused with those of its operands.
+                # Without the cast of its result, a matmul is not fused with those of its operands.
                 dtype = node.inputs[0].dtype
             work[dtype] += _multiply_adds(node, sizes)
     return Precision(dict(work), _by_reason(kept), _by_reason(unquantized))

@@ -146,7 +146,7 @@ def _counterparts(exact: Subgraph, compiled: Subgraph) -> dict[Node, Node]:
     twins, flow = _by_identity(exact), Dataflow(compiled)
 
     def last_of(node: Node) -> Node:
-        """A product that adds up in float32 ends with a cast, which is where it overflows."""
+        """A matmul that adds up in float32 ends with a cast, which is where it overflows."""
         users = flow.users[node.outputs[0]] if isinstance(node.op, p.MatMul) else []
         casts = (user for user in users if kind(user) == "cast" and user.sources == node.sources)
         return next((cast for cast in casts if floats(cast.outputs)), node)

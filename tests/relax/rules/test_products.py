@@ -74,7 +74,7 @@ CASES = [
         "dynamic_integers",
         lambda x: op.matmul(x, x),
         [Dynamic(("n", "n"), random(3, 3, dtype="int32"))],
-        stays={"matmul": "no exact product"},
+        stays={"matmul": "no exact matmul"},
     ),
     *einsum_cases(op.einsum),
     Case("attention", attentions, HEADS),

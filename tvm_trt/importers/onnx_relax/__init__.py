@@ -15,13 +15,11 @@ from ...lowering import Dim, Unsupported
 from ...lowering.sizes import Shape, is_static
 from ...options import Options, input_bounds
 from ...stubs import OUTPUT_NAMES, READ_WEIGHTS, SOURCE_OPS
-from ..naming import name_calls
 from ..onnx_graphs import all_bodies
+from ..relax_graph import Tensor
 from .converters.control_flow import DynamicLength
-from .graph import Graph, dtype_name
+from .graph import FoldingGraph, dtype_name
 from .node import explained
-from .pruning import without_unused
-from .tensor import Tensor
 from .walker import Walker
 
 __all__ = ["import_onnx"]
@@ -29,7 +27,7 @@ __all__ = ["import_onnx"]
 
 def import_onnx(model: onnx.ModelProto, options: Options, folder: Path | None) -> Any:
     """An IRModule whose `main` has the model's inputs. External data lies in `folder`."""
-    graph = Graph()
+    graph = FoldingGraph()
     walker = Walker(model, graph, folder)
     walker.check_ops()
     weights = {tensor.name for tensor in model.graph.initializer}
@@ -56,22 +54,18 @@ def import_onnx(model: onnx.ModelProto, options: Options, folder: Path | None) -
 
     # Relax allows no `if` in a dataflow block.
     is_straight = all(node.op_type != "If" for body in all_bodies(model) for node in body.node)
-    params = [tensor.expr for tensor in inputs.values()]
     with explained("the model"):
-        graph.builder.begin_scope(params)
-        main = relax.Function(params, without_unused(graph.body(outputs, is_straight)))
+        main = graph.function([each.expr for each in inputs.values()], outputs, is_straight)
     mod = graph.builder.get()
     attrs = {
-        "global_symbol": "main",
         OUTPUT_NAMES: json.dumps([info.name for info in model.graph.output]),
         SOURCE_OPS: json.dumps(walker.source_ops),
         READ_WEIGHTS: json.dumps(sorted(graph.read_weights)),
     }
-    main = name_calls(main, graph.names).with_attrs(attrs)
-    return tvm.IRModule({**dict(mod.functions_items()), "main": main})
+    return tvm.IRModule({**dict(mod.functions_items()), "main": main.with_attrs(attrs)})
 
 
-def _parameter(graph: Graph, info: onnx.ValueInfoProto, options: Options) -> Tensor:
+def _parameter(graph: FoldingGraph, info: onnx.ValueInfoProto, options: Options) -> Tensor:
     if not info.type.HasField("tensor_type"):
         raise Unsupported("it is not a tensor")
     kind = info.type.tensor_type

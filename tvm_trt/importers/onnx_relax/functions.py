@@ -9,8 +9,8 @@ from onnx import defs, helper
 
 from tvm_trt_runtime.ir.dtypes import to_numpy
 
+from ..relax_graph import Tensor
 from .node import Item
-from .tensor import Tensor
 
 
 @functools.cache

@@ -1,6 +1,4 @@
-"""Emits Relax calls, and evaluates those whose operands are known."""
-
-from __future__ import annotations
+"""Evaluates the calls whose operands are known, since ONNX computes shapes with tensor ops."""
 
 import math
 import operator
@@ -12,17 +10,12 @@ import tvm
 from onnx import helper
 from tvm import relax
 
-from tvm_trt_runtime.ir.dtypes import to_numpy
-
 from ...lowering import Unsupported
-from ...lowering.ratios import Inexact
-from ...lowering.sizes import Dim, Formula, Shape, Size, is_static
+from ...lowering.ratios import NotFoldable
+from ...lowering.sizes import Dim, Shape, Size, is_static
 from ...relax.expressions import constant_array
-from ...relax.interface import named_constant
-from ...relax.sizes import RESTATED, unbindable
-from .folding import ELEMENTWISE, NotFoldable, fold, settle
-from .sizes import Sizes
-from .tensor import Tensor
+from ..relax_graph import Graph, Tensor
+from .folding import ELEMENTWISE, fold
 
 # The most elements that are evaluated at import: of numbers, and of arrays that hold sizes.
 _MOST_NUMBERS, _MOST_SIZES = 16384, 64
@@ -42,19 +35,10 @@ def _checked(dtype: str) -> str:
     return dtype
 
 
-class Graph:
+class FoldingGraph(Graph):
     def __init__(self) -> None:
-        self.builder = relax.BlockBuilder()
-        self.sizes = Sizes(self.builder.emit_normalized)
-        # The node that is being converted, and the node that each variable came from.
-        self.node_name = ""
-        self.names: dict[Any, str] = {}
-        # The weights whose values decided a size, an attribute or the form of the graph.
-        self.read_weights: set[str] = set()
+        super().__init__()
         self._expressed: dict[Any, Tensor] = {}
-
-    def parameter(self, name: str, shape: Sequence[Dim], dtype: str) -> Tensor:
-        return Tensor(self, dtype, tuple(shape), relax.Var(name, self._type(shape, dtype)))
 
     def assume_shape(self, tensor: Tensor, shape: Shape) -> Tensor:
         """A parameter as it will be once the partition pass has put in the fixed sizes.
@@ -67,182 +51,61 @@ class Graph:
         self.builder.emit_normalized(relax.VarBinding(fixed.expr, tensor.expr))
         return fixed
 
-    def body(self, build: Callable[[], Any], is_dataflow: bool) -> Any:
-        """The body of a function or branch: what `build` emits, and then what it returns."""
-        builder = self.builder
-        (builder._begin_dataflow_block if is_dataflow else builder._begin_binding_block)()
-        try:
-            result = (builder.emit_output if is_dataflow else builder.emit)(build())
-        finally:
-            # Unlike its own scopes, this leaves no block open for the builder to print about.
-            block = builder._end_block()
-        body = relax.SeqExpr([block], result)
-        relax.expr._update_type(body, result.ty)
-        return body
-
-    def constant(self, data: Any, dtype: str | None = None) -> Tensor:
-        """A number, a size, or an array of them."""
-        array = np.asarray(data)
-        if dtype is None:
-            dtype = "int64" if array.dtype == object else array.dtype.name
-        elif array.dtype == object and "int" not in dtype:
-            return self.constant(array).cast(dtype)
-        with np.errstate(over="ignore"):
-            array = settle(array, dtype, self.sizes.simplify)
-        return Tensor(self, dtype, array.shape, array=array)
-
     def stored(self, array: np.ndarray, name: str | None) -> Tensor:
         """Data from the model. With a name, floats and bytes are weights."""
         dtype = array.dtype.name
         if dtype == "object":
             _checked(dtype)
+        tensor = Tensor(self, dtype, array.shape, array=array, name=name)
         if dtype not in _DTYPES or array.size == 0:
             # A foreign type is harmless until it is used, and DequantizeLinear can widen it.
-            return Tensor(self, dtype, array.shape, array=array, name=name)
-        expr = _constant(array, name)
+            return tensor
         known = array if array.size <= _MOST_NUMBERS else None
         weights = [name] if name and ("float" in dtype or array.itemsize == 1) else []
-        return Tensor(self, dtype, array.shape, expr, known, frozenset(weights), name)
+        return Tensor(self, dtype, array.shape, tensor.expr, known, frozenset(weights), name)
+
+    def are_equal(self, left: Dim, right: Dim) -> bool:
+        """Nothing is proved, since converters reshape in order to give a size a plainer form."""
+        return left == right
 
     def call(
         self,
-        op: Callable[..., Any],
+        function: Callable[..., Any],
         *args: Any,
         result_shape: Sequence[Dim | None] | None = None,
         **attrs: Any,
     ) -> Tensor:
-        """Apply a function of `relax.op`. `result_shape` serves where TVM cannot infer one."""
+        if function is relax.op.astype and "float8" in args[0].dtype + args[1]:
+            raise Unsupported("TVM's casts to and from float8 get zeros and NaN wrong")
         operands = list(_tensors(args))
         try:
-            array, dtype = self._fold(op.__name__, args, attrs, operands, result_shape)
-        except (NotFoldable, Inexact):
-            return self.emit(op(*self.express(args), **attrs), result_shape)
+            array, dtype = self._fold(function.__name__, args, attrs, operands, result_shape)
+        except NotFoldable:
+            return super().call(function, *args, result_shape=result_shape, **attrs)
         weights = frozenset(name for operand in operands for name in operand.weights)
         # The ops on a weight stay in the graph, so that the weight keeps its name.
         is_emitted = weights or (array.dtype == object and "float" in dtype)
-        expr = self.emit(op(*self.express(args), **attrs)).expr if is_emitted else None
+        expr = super().call(function, *args, **attrs).expr if is_emitted else None
         return Tensor(self, dtype, array.shape, expr, array, weights)
 
-    def elementwise(self, op: Callable[..., Any], *operands: Tensor) -> Tensor:
-        shapes = [operand.shape for operand in operands]
-        result = self.call(op, *operands, result_shape=self.sizes.broadcast(shapes))
-        self.sizes.record_broadcast(shapes, result.shape)
-        return result
-
-    def emit(self, expr: Any, shape: Sequence[Dim | None] | None = None) -> Tensor:
-        """Bind an expression of tensor type. Sizes that nobody knows get new variables."""
-        variable = expr if isinstance(expr, relax.Var) else self.bind(expr)
-        self.names.setdefault(variable, self.node_name)
-        kind = variable.ty
-        dtype = str(kind.dtype.dtype)
-        if not isinstance(kind.shape, relax.ShapeExpr):
-            if shape is None and kind.ndim < 0:
-                raise Unsupported("the rank of its result is known only at run time")
-            wanted = [None] * kind.ndim if shape is None else shape
-            dims = [self.sizes.fresh(self.node_name) if size is None else size for size in wanted]
-            variable = self.builder.match_cast(variable, self._type(dims, dtype))
-        inferred = list(variable.ty.shape.values)
-        tensor = Tensor(self, dtype, tuple(map(self.sizes.read, inferred)), variable)
-        return (
-            self.restate(tensor, tensor.shape) if any(map(self.sizes.is_long, inferred)) else tensor
-        )
-
-    def restate(self, tensor: Tensor, shape: Sequence[Dim]) -> Tensor:
-        """The tensor with shorter formulas for its sizes than TVM inferred."""
-        shape = tuple(map(self.sizes.shortened, shape))
-        pattern = [unbindable(self.sizes.write(size)) for size in shape]
-        kind = relax.TensorType(pattern, tensor.dtype)
-        variable = self.builder.match_cast(tensor.expr, kind, RESTATED)
-        return Tensor(self, tensor.dtype, shape, variable)
-
     def emit_all(self, expr: Any) -> list[Tensor]:
-        """Bind an expression that is a tensor or a tuple of them."""
-        if known := self._known(expr):
-            return [known]
-        expr = self.builder.normalize(expr)
-        if isinstance(expr, relax.Tuple):
-            return [self.emit(field) for field in expr.fields]
-        if not isinstance(expr.ty, tvm.ir.TupleType):
-            return [self.emit(expr)]
-        whole = self.bind(expr)
-        return [self.emit(relax.TupleGetItem(whole, i)) for i in range(len(whole.ty.fields))]
-
-    def bind(self, expr: Any) -> Any:
-        variable = self.builder.emit(expr)
-        self.names[variable] = self.node_name
-        return variable
+        return [known] if (known := self._known(expr)) else super().emit_all(expr)
 
     def express(self, item: Any) -> Any:
-        """Tensors and sizes, also in lists, as TVM's expressions."""
-        if isinstance(item, list | tuple):
-            return [self.express(each) for each in item]
-        if isinstance(item, Size):
-            return self.sizes.write(item)
-        if not isinstance(item, Tensor):
-            return item
-        expr = item.expr
-        if item.array is not None:
+        expr = super().express(item)
+        if isinstance(item, Tensor) and item.array is not None:
             self._expressed[expr] = item
         return expr
 
     def materialize(self, tensor: Tensor) -> Any:
-        """The expression for a tensor of which there is only the value."""
-        array = tensor.array
-        assert array is not None
-        if array.dtype != object:
-            _checked(tensor.dtype)
-            if array.size:
-                return _constant(array, tensor.name)
-            # TVM cannot load a library that holds an empty constant.
-            return self.bind(relax.op.zeros(array.shape, tensor.dtype))
-        vector = self.emit(relax.op.shape_to_tensor(self.shape_expr(list(array.flat))))
-        return vector.reshape(array.shape).cast(tensor.dtype).expr
-
-    def shape_expr(self, shape: Sequence[Dim]) -> Any:
-        return relax.ShapeExpr([self.sizes.write(_plain(size)) for size in shape])
-
-    def dims(self, tensor: Tensor) -> Shape:
-        """The elements of an integer tensor as sizes. If they are data, none may be negative."""
-        if tensor.array is not None:
-            self.read_weights |= tensor.weights
-            return tuple(map(_plain, tensor.array.flat))
-        if not isinstance(count := tensor.size, int):
-            raise Unsupported("the length of a shape is known only at run time")
-        dims = tuple(self.sizes.fresh(self.node_name) for _ in range(count))
-        shape = self.bind(relax.op.tensor_to_shape(tensor.reshape([count]).cast("int64").expr))
-        self.builder.match_cast(shape, relax.ShapeType(self.express(dims)))
-        return dims
+        _checked(tensor.dtype)
+        return super().materialize(tensor)
 
     def arange(self, count: Dim) -> Tensor:
         count = self.sizes.simplify(count)
         if isinstance(count, int) and count <= _MOST_NUMBERS:
             return self.constant(np.arange(count, dtype=np.int64))
-        return self.emit(relax.op.arange(0, self.sizes.write(count), 1, "int64"), [count])
-
-    def full(self, shape: Sequence[Dim], fill: Any, dtype: str) -> Tensor:
-        return self.constant(fill, dtype).expand(shape)
-
-    def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
-        axis = parts[0].axis(axis)
-        parts = [part for part in parts if part.shape[axis] != 0] or parts[:1]
-        if len(parts) == 1:
-            return parts[0]
-        columns = list(zip(*(part.shape for part in parts), strict=True))
-        shape = [next((s for s in column if isinstance(s, int)), column[0]) for column in columns]
-        parts = [self._aligned(part, shape, axis) for part in parts]
-        shape[axis] = sum(columns[axis])
-        return self.call(relax.op.concat, parts, axis, result_shape=shape)
-
-    def stack(self, parts: Sequence[Tensor], axis: int) -> Tensor:
-        return self.concat([part.unsqueeze([axis]) for part in parts], axis)
-
-    def _aligned(self, part: Tensor, shape: Sequence[Dim], axis: int) -> Tensor:
-        """TVM has no kernel that joins parts whose other sizes it cannot prove equal."""
-        aligned = tuple(
-            wanted if index != axis and {type(own), type(wanted)} == {Formula} else own
-            for index, (own, wanted) in enumerate(zip(part.shape, shape, strict=True))
-        )
-        return part if aligned == part.shape else self.restate(part, aligned)
+        return super().arange(count)
 
     def _known(self, expr: Any) -> Tensor | None:
         """The tensor with a value that an expression of TVM's own converters stands for."""
@@ -261,9 +124,6 @@ class Graph:
             operator.attrgetter(name.removeprefix("relax."))(relax.op), *operands
         )
 
-    def _type(self, shape: Sequence[Dim], dtype: str) -> Any:
-        return relax.TensorType(self.shape_expr(shape), dtype)
-
     def _fold(
         self,
         op: str,
@@ -277,16 +137,9 @@ class Graph:
         if shape is not None and not (is_static(shape) and math.prod(shape) <= most):
             raise NotFoldable
         dtype = operands[-1 if op == "where" else 0].dtype
-        return fold(op, arrays, attrs, dtype, self.sizes.simplify)
-
-
-def _plain(size: Any) -> Dim:
-    return size if isinstance(size, Size) else int(size)
-
-
-def _constant(array: np.ndarray, name: str | None) -> Any:
-    array = np.asarray(array, to_numpy(array.dtype.name), order="C")
-    return named_constant(array, name) if name else relax.const(tvm.runtime.tensor(array))
+        with np.errstate(all="ignore"):
+            array, dtype = fold(op, arrays, attrs, dtype)
+            return self.sizes.settle(np.asarray(array), dtype), dtype
 
 
 def _tensors(item: Any) -> Iterator[Tensor]:

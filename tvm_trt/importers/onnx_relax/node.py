@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import onnx
 
@@ -13,8 +13,9 @@ from tvm_trt_runtime.errors import ModelError
 
 from ...lowering import Unsupported
 from ..onnx_unrolling import Unrolling
-from .graph import Graph
-from .tensor import Tensor
+from ..registry import Converters
+from ..relax_graph import Tensor
+from .graph import FoldingGraph
 
 # A tensor, a sequence of tensors, or an input that is left out or an empty optional.
 Item = Tensor | list[Tensor] | None
@@ -22,7 +23,7 @@ Item = Tensor | list[Tensor] | None
 
 @dataclass(frozen=True)
 class Node:
-    graph: Graph
+    graph: FoldingGraph
     op: str
     opset: int
     inputs: Sequence[Item]
@@ -57,24 +58,11 @@ class Node:
         tensor = self.optional(index, name)
         return None if tensor is None else tensor.values(repr(name))
 
-    def wants(self, index: int) -> bool:
-        return index < len(self.wanted) and self.wanted[index]
-
-
-# It returns the one output, or a tuple of them.
-Converter = Callable[[Node], Item | tuple[Item, ...]]
-AnyConverter = TypeVar("AnyConverter", bound=Converter)
 
 # By op name, with a prefix such as "com.microsoft." outside the standard domain.
-CONVERTERS: dict[str, Converter] = {}
-
-
-def converter(*ops: str) -> Callable[[AnyConverter], AnyConverter]:
-    def register(function: AnyConverter) -> AnyConverter:
-        CONVERTERS.update(dict.fromkeys(ops, function))
-        return function
-
-    return register
+# A converter takes a `Node`, and returns the one output or a tuple of them.
+CONVERTERS = Converters()
+converter = CONVERTERS.register
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ from ..onnx_graphs import all_nodes, domain_of, function_key
 from ..onnx_unrolling import Unrolling
 from . import converters  # noqa: F401
 from .functions import default_attributes, find_schema, has_body, standard_body
-from .graph import Graph
+from .graph import FoldingGraph
 from .node import CONVERTERS, Item, Node, explained
 
 _NAMES_SHOWN = 5
@@ -38,7 +38,7 @@ class _Scope:
 
 
 class Walker:
-    def __init__(self, model: onnx.ModelProto, graph: Graph, folder: Path | None) -> None:
+    def __init__(self, model: onnx.ModelProto, graph: FoldingGraph, folder: Path | None) -> None:
         self._model, self._graph, self._folder = model, graph, folder
         self._opsets = _opsets(model.opset_import)
         self._functions = {function_key(each, each.name): each for each in model.functions}

@@ -8,6 +8,7 @@ from tvm import relay
 from tvm.relay.frontend.common import infer_type
 
 from ..onnx_unrolling import Unrolling
+from ..registry import Converters
 
 
 @dataclass(frozen=True)
@@ -37,16 +38,8 @@ class Node:
         return str(self.attrs[attribute].decode()) if attribute in self.attrs else default
 
 
-Converter = Callable[[Node], Any]
-CONVERTERS: dict[str, Converter] = {}
-
-
-def converter(*ops: str) -> Callable[[Converter], Converter]:
-    def register(function: Converter) -> Converter:
-        CONVERTERS.update(dict.fromkeys(ops, function))
-        return function
-
-    return register
+CONVERTERS = Converters()
+converter = CONVERTERS.register
 
 
 def type_of(tensor: Any) -> tuple[list[Any], str]:

@@ -10,15 +10,9 @@ from tvm.relay import const
 from tvm.relay.frontend.common import fold_constant
 
 from ...lowering import Unsupported
+from ...lowering.interpolation import CENTRES, Filter, resample, source_positions
 from .node import Node, cast, converter, type_of, values_of
-
-# The position of a pixel's centre, before and after scaling. The other modes use no scale.
-_CENTRES = {
-    "asymmetric": (0.0, 0.0),
-    "half_pixel": (0.5, 0.5),
-    "pytorch_half_pixel": (0.5, 0.5),
-    "tf_half_pixel_for_nn": (0.5, 0.0),
-}
+from .tensor import Tensor
 
 
 @dataclass(frozen=True)
@@ -39,7 +33,7 @@ def resize(node: Node) -> Any:
     shape, given = type_of(data)[0], node.inputs[3]
     has_sizes = given is not None and type_of(given)[0] != [0]
     sizes = values_of(given) if has_sizes else None
-    if coordinates not in _CENTRES or (
+    if coordinates not in CENTRES or (
         has_sizes and (mode != "nearest" or sizes is None or None in shape)
     ):
         return node.stock(mode=mode.encode())
@@ -62,7 +56,7 @@ def resize(node: Node) -> Any:
     is_same = (relay.equal(change.old, change.new) for change in changes)
     is_copy = functools.reduce(relay.logical_and, is_same, const(True))
     for change in changes:
-        data = _sample(node, data, change, _source(change, coordinates, is_copy))
+        data = _sample(node, data, change, is_copy)
     return data
 
 
@@ -97,59 +91,29 @@ def _by_relay(node: Node, shape: list[Any], scales: np.ndarray) -> Any:
     return node.stock(data, None, None, target, op="Resize", opset=13, **changed)
 
 
-def _source(change: _Change, coordinates: str, is_copy: Any) -> Any:
-    """Where in the old axis each element of the new one lies."""
-    zero, one = const(0, "int64"), const(1, "int64")
-    place = relay.cast(relay.arange(zero, change.new, one, "int64"), "float32")
-    before, after = map(const, _CENTRES[coordinates])
-    source = (place + before) / change.scale - after
-    if coordinates == "pytorch_half_pixel":
-        source = source * relay.cast(change.new > one, "float32")
-    return relay.where(is_copy, place, source)
-
-
-def _sample(node: Node, data: Any, change: _Change, source: Any) -> Any:
-    def take(places: Any) -> Any:
-        indices = relay.maximum(relay.cast(places, "int64"), const(0, "int64"))
-        last = change.old - const(1, "int64")
-        return relay.take(data, relay.minimum(indices, last), change.axis, mode="fast")
-
-    (shape, dtype), mode = type_of(data), node.text("mode", "nearest")
-    if mode == "nearest":
-        return take(_rounded(node, source, change.scale))
-    if "float" not in dtype:
+def _sample(node: Node, data: Any, change: _Change, is_copy: Any) -> Any:
+    (shape, dtype), mode, attrs = type_of(data), node.text("mode", "nearest"), node.attrs
+    if mode != "nearest" and "float" not in dtype:
         raise Unsupported(f"{mode} interpolation of {dtype} to a fractional size is not supported")
-    taps, weights = [], []
-    for offset in {"linear": (0.0, 1.0), "cubic": (-1.0, 0.0, 1.0, 2.0)}[mode]:
-        taps.append(relay.floor(source) + const(offset))
-        weights.append(_filter(node, relay.abs(taps[-1] - source), is_near=offset in (0, 1)))
-    if node.attrs.get("exclude_outside"):
-        old, zero = relay.cast(change.old, "float32"), const(0.0)
-        weights = [
-            relay.where(relay.logical_and(tap >= zero, tap < old), weight, zero)
-            for tap, weight in zip(taps, weights, strict=True)
-        ]
-        total = functools.reduce(relay.add, weights)
-        weights = [weight / total for weight in weights]
-    along_axis = [-1] + [1] * (len(shape) - change.axis - 1)
-    factors = (relay.reshape(cast(weight, dtype), along_axis) for weight in weights)
-    return functools.reduce(relay.add, map(relay.multiply, map(take, taps), factors))
+    zero, one, scale = const(0, "int64"), const(1, "int64"), Tensor(change.scale)
+    last, along_axis = change.old - one, [-1] + [1] * (len(shape) - change.axis - 1)
+    places, is_wide, end = (
+        Tensor(relay.cast(each, "float32"))
+        for each in (relay.arange(zero, change.new, one, "int64"), change.new > one, last)
+    )
+    source = source_positions(places, _coordinates(node), lambda x: x / scale, is_wide)
+    source = places.where(Tensor(is_copy), source)
+    rounding = node.text("nearest_mode", "round_prefer_floor")
+    if node.opset < 11 and mode == "nearest":
+        # An axis that shrinks is rounded up.
+        source, rounding = source.ceil().where(scale < 1, source), "floor"
 
+    def pixels(places: Tensor) -> Tensor:
+        indices = relay.minimum(relay.maximum(relay.cast(places.expr, "int64"), zero), last)
+        return Tensor(relay.take(data, indices, change.axis, mode="fast"), dtype)
 
-def _rounded(node: Node, source: Any, scale: Any) -> Any:
-    if node.opset < 11:
-        return relay.where(scale < const(1.0), relay.ceil(source), relay.floor(source))
-    return {
-        "floor": relay.floor(source),
-        "ceil": relay.ceil(source),
-        "round_prefer_floor": relay.ceil(source - const(0.5)),
-        "round_prefer_ceil": relay.floor(source + const(0.5)),
-    }[node.text("nearest_mode", "round_prefer_floor")]
+    def factor(weight: Tensor) -> Tensor:
+        return Tensor(relay.reshape(cast(weight.expr, dtype), along_axis), dtype)
 
-
-def _filter(node: Node, distance: Any, is_near: bool) -> Any:
-    if node.text("mode", "") == "linear":
-        return const(1.0) - distance
-    a = node.attrs.get("cubic_coeff_a", -0.75)
-    coefficients = [a + 2, -a - 3, 0.0, 1.0] if is_near else [a, -5 * a, 8 * a, -4 * a]
-    return functools.reduce(lambda total, each: total * distance + each, map(const, coefficients))
+    how = Filter(mode, rounding, attrs.get("cubic_coeff_a", -0.75), attrs.get("exclude_outside", 0))
+    return resample(source, how, end, pixels, factor).expr

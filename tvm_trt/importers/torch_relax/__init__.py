@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from tvm_trt_runtime.errors import ModelError, TvmTrtError
+from tvm_trt_runtime.errors import ModelError, OptionsError
 
 from ...options import Options
 from .importer import Importer
@@ -18,7 +18,7 @@ def import_exported_program(program: Any, options: Options) -> Any:
             # PyTorch warns of its own use of deprecated parts of itself.
             warnings.simplefilter("ignore")
             return Importer(program).convert(options)
-    except TvmTrtError:
+    except (ModelError, OptionsError):
         raise
     except Exception as error:  # Neither PyTorch's errors nor TVM's share a base class.
         raise ModelError(f"cannot import the program: {str(error).strip()}") from error

@@ -21,7 +21,8 @@ from . import (  # noqa: F401
 )
 from .site import CONVERTERS
 
-ASSERTIONS = ("_assert_async.default", "_assert_async.msg", "_assert_scalar.default")
+_EFFECTS = ("_assert_async.default", "_assert_async.msg")
+_ASSERTIONS = (*_EFFECTS, "_assert_scalar.default")
 _BUILT_IN = ("aten", "prims")
 # The ops that PyTorch would decompose, and that our converters do better.
 _KEPT_WHOLE = {
@@ -88,12 +89,21 @@ def needed_nodes(graph: Any, results: Iterable[Any]) -> list[Any]:
     needed = {result for result in results if isinstance(result, torch.fx.Node)}
     for node in reversed(graph.nodes):
         if node.op == "call_function" and (
-            op_name(node.target) in ASSERTIONS or defines_sizes(node)
+            op_name(node.target) in _ASSERTIONS or defines_sizes(node)
         ):
             needed.add(node)
         if node in needed and not is_size_node(node):
             needed.update(node.all_input_nodes)
     return [node for node in graph.nodes if node in needed]
+
+
+def calls(nodes: Iterable[Any], *ops: str) -> bool:
+    return any(node.op == "call_function" and op_name(node.target) in ops for node in nodes)
+
+
+def is_pure(root: Any) -> bool:
+    graphs = (each.graph for each in root.modules() if isinstance(each, torch.fx.GraphModule))
+    return not any(calls(graph.nodes, *_EFFECTS) for graph in graphs)
 
 
 def used_results(node: Any) -> set[int]:

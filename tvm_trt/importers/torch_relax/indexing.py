@@ -1,171 +1,156 @@
 """Ops that read or write the elements that a tensor of indices or a mask picks."""
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
-import tvm
 from tvm.relax import op
 
-from .site import Site, converter, dtype_of, rank_of, shape_of
-from .symbols import Refused
+from ...lowering import Dim, Shape, Unsupported, sizes
+from ..relax_graph import Tensor
+from .site import Site, converter, narrow
 
 _REDUCTIONS = {"sum": "add", "prod": "mul", "amax": "max", "amin": "min"}
 
 
 @converter("embedding")
-def embedding(at: Site, table: Any, indices: Any, *_: Any) -> Any:
-    return op.take(table, indices, 0)
+def embedding(at: Site, table: Tensor, indices: Tensor, *_: Any) -> Tensor:
+    return table.take(indices, 0)
 
 
 @converter("index_select")
-def index_select(at: Site, x: Any, axis: int, indices: Any) -> Any:
-    return at.reshape(op.take(x, indices, axis % rank_of(x)), at.shape) if rank_of(x) else x
+def index_select(at: Site, x: Tensor, axis: int, indices: Tensor) -> Tensor:
+    return x.take(indices, x.axis(axis)).reshape(at.shape) if x.rank else x
 
 
 @converter("gather")
-def gather(at: Site, x: Any, axis: int, indices: Any, _sparse_grad: bool) -> Any:
-    axis %= rank_of(x)
+def gather(at: Site, x: Tensor, axis: int, indices: Tensor, _sparse_grad: bool) -> Tensor:
+    axis = x.axis(axis)
     # PyTorch lets the indices be shorter than the data on the other axes.
-    for other, length in enumerate(shape_of(indices)):
-        x = x if other == axis else at.narrow(x, other, 0, length)
-    return op.gather_elements(x, indices, axis)
+    for other, length in enumerate(indices.shape):
+        x = x if other == axis else narrow(x, other, 0, length)
+    return x.apply(op.gather_elements, indices, axis)
 
 
 @converter("scatter.src", "scatter.value")
-def scatter(at: Site, x: Any, axis: int, indices: Any, source: Any, how: str = "update") -> Any:
+def scatter(
+    at: Site, x: Tensor, axis: int, indices: Any, source: Any, how: str = "update"
+) -> Tensor:
     source = at.tensor(source)
-    for other, length in enumerate(shape_of(indices) if rank_of(source) else ()):
-        source = at.narrow(source, other, 0, length)
-    source = at.broadcast(source, shape_of(indices))
-    return op.scatter_elements(x, indices, source, axis % rank_of(x), how)
+    for other, length in enumerate(indices.shape if source.rank else ()):
+        source = narrow(source, other, 0, length)
+    return x.apply(op.scatter_elements, indices, source.expand(indices.shape), x.axis(axis), how)
 
 
-@converter("scatter_add")
-def scatter_add(at: Site, x: Any, axis: int, indices: Any, source: Any) -> Any:
-    return scatter(at, x, axis, indices, source, "add")
+converter("scatter_add")(functools.partial(scatter, how="add"))
 
 
 @converter("scatter_reduce.two")
 def scatter_reduce(
-    at: Site, x: Any, axis: int, indices: Any, source: Any, how: str, include_self: bool
-) -> Any:
+    at: Site, x: Tensor, axis: int, indices: Tensor, source: Tensor, how: str, include_self: bool
+) -> Tensor:
     if how not in _REDUCTIONS or not include_self:
-        raise Refused("only sum, prod, amax and amin with include_self are supported")
+        raise Unsupported("only sum, prod, amax and amin with include_self are supported")
     return scatter(at, x, axis, indices, source, _REDUCTIONS[how])
 
 
 @converter("nonzero")
-def nonzero(at: Site, x: Any) -> Any:
-    return op.permute_dims(_positions(at, x), [1, 0])
+def nonzero(at: Site, x: Tensor) -> Tensor:
+    return _positions(x).permute([1, 0])
 
 
 @converter("masked_select")
-def masked_select(at: Site, x: Any, mask: Any) -> Any:
-    mask = at.emit(op.logical_and(mask, op.ones(shape_of(x), "bool")))
-    return index(at, at.broadcast(x, shape_of(mask)), [mask])
+def masked_select(at: Site, x: Tensor, mask: Tensor) -> Tensor:
+    mask = mask & at.graph.call(op.ones, x.shape, "bool")
+    return index(at, x.expand(mask.shape), [mask])
 
 
 @converter("masked_scatter")
-def masked_scatter(at: Site, x: Any, mask: Any, source: Any) -> Any:
+def masked_scatter(at: Site, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """The place of an element in `source` is its rank in the mask, so no size depends on data."""
-    mask = at.broadcast(mask, at.shape)
-    flags = at.tensor(at.reshape(mask, [math.prod(at.shape)]), "int64")
+    mask = mask.expand(at.shape)
+    flags = mask.flatten().cast("int64")
     # Where the mask is false this reads a leading zero, which an empty source has too.
-    ranks = op.multiply(op.cumsum(flags, 0, "int64"), flags)
-    values = op.concat([op.zeros([1], at.dtype), at.reshape(source, [math.prod(shape_of(source))])])
-    return op.where(mask, at.reshape(op.take(values, ranks, 0), at.shape), x)
+    ranks = flags.apply(op.cumsum, 0, "int64") * flags
+    values = at.graph.concat([at.tensor([0]), source.flatten()], 0)
+    return values.take(ranks, 0).reshape(at.shape).where(mask, x)
 
 
 @converter("index.Tensor", "_unsafe_index.Tensor")
-def index(at: Site, x: Any, indices: Sequence[Any]) -> Any:
-    picked = _Selection(at, x, indices)
-    return op.take(picked.rows, picked.positions, picked.axis)
+def index(at: Site, x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
+    picked = _Selection(x, indices)
+    return picked.rows.take(picked.positions, picked.axis)
 
 
 @converter("index_put", "_unsafe_index_put")
-def index_put(at: Site, x: Any, indices: Sequence[Any], values: Any, accumulate: bool) -> Any:
-    values = at.tensor(values)
+def index_put(at: Site, x: Tensor, indices: Sequence[Any], new: Any, accumulate: bool) -> Tensor:
+    values = at.tensor(new)
     given = [(axis, each) for axis, each in enumerate(indices) if each is not None]
-    if len(given) == 1 and dtype_of(given[0][1]) == "bool" and not rank_of(values):
+    if len(given) == 1 and given[0][1].dtype == "bool" and not values.rank:
         # With no list of positions, no size depends on data.
         ((axis, mask),) = given
-        mask = at.reshape(mask, shape_of(mask) + [1] * (rank_of(x) - axis - rank_of(mask)))
-        return op.where(mask, op.add(x, values) if accumulate else values, x)
-    picked = _Selection(at, x, indices)
-    rows, axis, count = picked.rows, picked.axis, shape_of(picked.positions)
-    before, after = shape_of(rows)[:axis], shape_of(rows)[axis + 1 :]
-    shape = [*before, *count, *after]
-    values = at.broadcast(at.reshape(values, shape_of(values)[-len(shape) :]), shape)
-    flat = [*before, math.prod(count), *after]
-    positions = at.broadcast(at.reshape(picked.positions, [flat[axis]] + [1] * len(after)), flat)
-    how = "add" if accumulate else "update"
-    return picked.restore(op.scatter_elements(rows, positions, at.reshape(values, flat), axis, how))
+        mask = mask.reshape(mask.shape + (1,) * (x.rank - axis - mask.rank))
+        return (x + values if accumulate else values).where(mask, x)
+    picked = _Selection(x, indices)
+    rows, axis, positions = picked.rows, picked.axis, picked.positions
+    before, after = rows.shape[:axis], rows.shape[axis + 1 :]
+    shape, flat = before + positions.shape + after, (*before, positions.size, *after)
+    values = values.reshape(values.shape[-len(shape) :]).expand(shape).reshape(flat)
+    positions, how = (
+        positions.along(axis, rows.rank).expand(flat),
+        "add" if accumulate else "update",
+    )
+    return picked.restore(rows.apply(op.scatter_elements, positions, values, axis, how))
 
 
 @converter("diagonal")
-def diagonal(at: Site, x: Any, offset: int, first: int, second: int) -> Any:
-    first, second = first % rank_of(x), second % rank_of(x)
-    others = [axis for axis in range(rank_of(x)) if axis not in (first, second)]
-    height, width = shape_of(x)[first], shape_of(x)[second]
-    flat = at.reshape(at.permute(x, [*others, first, second]), [*at.shape[:-1], height * width])
-    return at.narrow(flat, -1, offset if offset >= 0 else -offset * width, at.shape[-1], width + 1)
+def diagonal(at: Site, x: Tensor, offset: int, first: int, second: int) -> Tensor:
+    first, second = x.axis(first), x.axis(second)
+    others = [axis for axis in range(x.rank) if axis not in (first, second)]
+    height, width = x.shape[first], x.shape[second]
+    flat = x.permute([*others, first, second]).reshape([*at.shape[:-1], height * width])
+    return narrow(flat, -1, offset if offset >= 0 else -offset * width, at.shape[-1], width + 1)
 
 
 @converter("unfold")
-def unfold(at: Site, x: Any, axis: int, size: Any, step: Any) -> Any:
-    axis %= rank_of(x)
-    starts = op.multiply(at.arange(at.shape[axis]), at.tensor(step, "int64"))
-    windows = op.take(x, op.add(op.expand_dims(starts, 1), at.arange(size)), axis)
-    return at.permute(windows, [*range(axis + 1), *range(axis + 2, rank_of(x) + 1), axis + 1])
+def unfold(at: Site, x: Tensor, axis: int, size: Dim, step: Dim) -> Tensor:
+    axis = x.axis(axis)
+    windows = x.take((at.arange(at.shape[axis]) * step).along(0, 2) + at.arange(size), axis)
+    return windows.permute([*range(axis + 1), *range(axis + 2, x.rank + 1), axis + 1])
 
 
 class _Selection:
     """NumPy's advanced indexing, as `positions` along one `axis` of `rows`."""
 
-    def __init__(self, at: Site, x: Any, indices: Sequence[Any]) -> None:
-        self._at, shape = at, shape_of(x)
-        by_axis = _indices_by_axis(at, shape, indices)
+    def __init__(self, x: Tensor, indices: Sequence[Tensor | None]) -> None:
+        by_axis = _indices_by_axis(x.shape, indices)
         axes = list(by_axis)
-        others = [axis for axis in range(len(shape)) if axis not in axes]
+        others = [axis for axis in range(x.rank) if axis not in axes]
         # The result has the axes of the indices in place if they are adjacent, or else in front.
         self.axis = axes[0] if axes[-1] - axes[0] < len(axes) else 0
         self._order = [*others[: self.axis], *axes, *others[self.axis :]]
-        self._shape = [shape[axis] for axis in self._order]
-        merged = [shape[axis] for axis in others]
-        merged.insert(self.axis, math.prod(shape[axis] for axis in axes))
-        self.rows = at.reshape(at.permute(x, self._order), merged)
+        self._shape = [x.shape[axis] for axis in self._order]
+        merged = [x.shape[axis] for axis in others]
+        merged.insert(self.axis, sizes.product(x.shape[axis] for axis in axes))
+        self.rows, self.positions = x.permute(self._order).reshape(merged), by_axis[axes[0]]
+        for axis in axes[1:]:
+            self.positions = self.positions * x.shape[axis] + by_axis[axis]
 
-        def fold(positions: Any, axis: int) -> Any:
-            return op.add(op.multiply(positions, at.tensor(shape[axis], "int64")), by_axis[axis])
-
-        self.positions = at.emit(functools.reduce(fold, axes[1:], by_axis[axes[0]]))
-
-    def restore(self, rows: Any) -> Any:
-        inverse = [self._order.index(axis) for axis in range(len(self._order))]
-        return self._at.permute(self._at.reshape(rows, self._shape), inverse)
+    def restore(self, rows: Tensor) -> Tensor:
+        return rows.reshape(self._shape).permute(map(self._order.index, range(len(self._order))))
 
 
-def _indices_by_axis(at: Site, shape: Sequence[Any], indices: Sequence[Any]) -> dict[int, Any]:
+def _indices_by_axis(shape: Shape, indices: Sequence[Tensor | None]) -> dict[int, Tensor]:
     """No index is negative. A mask gives an index for each of its axes."""
-    found, axis = {}, 0
+    found: list[Tensor | None] = []
     for each in indices:
-        if each is None:
-            axis += 1
-        elif dtype_of(each) in ("bool", "uint8"):
-            positions = _positions(at, each)
-            for row in range(rank_of(each)):
-                found[axis] = at.emit(op.squeeze(at.narrow(positions, 0, row, 1), [0]))
-                axis += 1
+        if each and each.dtype in ("bool", "uint8"):
+            found += map(_positions(each).at, range(each.rank))
         else:
-            each = at.tensor(each, "int64")
-            from_end = op.add(each, at.tensor(shape[axis], "int64"))
-            found[axis] = at.emit(op.where(op.less(each, at.tensor(0, "int64")), from_end, each))
-            axis += 1
-    return found
+            found.append(each and each.cast("int64").wrapped(shape[len(found)]))
+    return {axis: each for axis, each in enumerate(found) if each}
 
 
-def _positions(at: Site, x: Any) -> Any:
+def _positions(x: Tensor) -> Tensor:
     """The indices of the elements that are not zero, with a row for each axis."""
-    return at.with_shape(at.emit(op.nonzero(x)), [rank_of(x), tvm.ir.Var("count", "int64")])
+    return x.apply(op.nonzero, result_shape=[x.rank, x.graph.sizes.new("count")])

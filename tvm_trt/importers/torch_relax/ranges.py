@@ -1,46 +1,47 @@
 """The sizes that a program was exported for. For any other, its graph may not be the model."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import sympy
 import torch
 import tvm
 from tvm import relax
-from tvm.ir import prim
 
 from tvm_trt_runtime.errors import OptionsError
 from tvm_trt_runtime.ir import Bounds
 
+from ...lowering import Dim, sizes
 from ...lowering.ops.slicing import FAR
 from ...options import Options
 from ...relax.interface import read_interface
-from .symbols import Symbols, as_prim
+from ..relax_graph import Tensor
+from .symbols import Symbols
 
 
 @dataclasses.dataclass(frozen=True)
 class Range:
     """The size of a `Dim` such as `14 * patches + 1` goes in steps."""
 
-    size: Any
+    size: Dim
     low: int
     high: int | None
     example: int
     step: int = 1
 
     @property
-    def is_named(self) -> bool:
-        return isinstance(self.size, tvm.ir.Var)
+    def name(self) -> str | None:
+        return self.size.name if isinstance(self.size, sizes.Symbol) else None
 
     @property
     def limits(self) -> tuple[int, int, int]:
         return self.low, self.example, FAR if self.high is None else self.high
 
-    def excess(self) -> Any:
+    def excess(self) -> Dim:
         """A formula that is 0 for the sizes in the range."""
-        inside = prim.Max(self.size, as_prim(self.low))
-        inside = inside if self.high is None else prim.Min(inside, as_prim(self.high))
+        inside = sizes.maximum(self.size, self.low)
+        inside = inside if self.high is None else sizes.minimum(inside, self.high)
         return self.size - (inside - (inside - self.example) % self.step)
 
     def check(self, given: Bounds) -> None:
@@ -49,19 +50,19 @@ class Range:
             return
         exported = f"at least {self.low}" if self.high is None else f"{self.low} to {self.high}"
         raise OptionsError(
-            f"{self.size.name!r} cannot be {given.min} to {given.max}: the program was exported "
+            f"{self.name!r} cannot be {given.min} to {given.max}: the program was exported "
             f"for {exported}" + f", in steps of {self.step}" * (self.step > 1)
         )
 
 
 def open_ranges(
-    program: Any, symbols: Symbols, inputs: Sequence[Any], options: Options
+    program: Any, symbols: Symbols, inputs: Iterable[Tensor], options: Options
 ) -> Iterator[Range]:
     """The ranges that the bounds in `options` do not enforce. Bounds must lie inside them."""
-    inputs_only = tvm.IRModule({"main": relax.Function(inputs, relax.Tuple([]))})
+    inputs_only = tvm.IRModule({"main": relax.Function([x.expr for x in inputs], relax.Tuple([]))})
     bounds = read_interface(inputs_only, options).bounds
     for each in _ranges(program, symbols):
-        given = bounds.get(each.size.name) if each.is_named else None
+        given = bounds.get(each.name) if each.name else None
         if given:
             each.check(given)
         if each.step > 1 or (not given and (each.low or each.high is not None)):

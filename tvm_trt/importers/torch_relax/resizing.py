@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from tvm.relax import op
 
-from .site import Site, converter, is_size, is_static, rank_of, register_family, shape_of
-from .symbols import Refused
+from ...lowering import Dim, Unsupported
+from ...lowering.interpolation import Filter, resample, source_positions
+from ..relax_graph import Tensor
+from .site import Site, converter, register_family
 
 Scales = Sequence[float] | None
 
@@ -16,21 +18,23 @@ Scales = Sequence[float] | None
 _SMALL_IMAGE = 128
 # A size times this fits int64, and a ratio of sizes times this has more bits than float32.
 _FIXED_POINT = 2**36
+_LINEAR = Filter("linear", "floor")
 
 
-def _nearest(centre: float, at: Site, x: Any, _size: Any, scales: Scales) -> Any:
+def _nearest(centre: float, at: Site, x: Tensor, _size: Any, scales: Scales) -> Tensor:
     """Rounding in float32 decides the pixel: 26 to 22 takes pixel 12 for the exact 13."""
-    axes = [_Axis(at, x, number, scales) for number in range(2, rank_of(x))]
+    axes = [_Axis(at, x, number, scales) for number in range(2, x.rank)]
     if len(axes) == 2 and all(axis.repeats_pixels(centre) for axis in axes):
-        return op.image.resize2d(
-            x, at.shape[2:], None, "NCHW", "nearest_neighbor", "asymmetric", "floor"
+        size = at.graph.shape_expr(at.shape[2:])
+        return x.apply(
+            op.image.resize2d, size, None, "NCHW", "nearest_neighbor", "asymmetric", "floor"
         )
     for axis in axes:
-        sources = op.multiply(axis.targets(centre), axis.step())
+        sources = axis.sources("tf_half_pixel_for_nn" if centre else "asymmetric")
         if scales and len(axes) == 2 and not centre:
             # The kernel for small images ignores a scale that keeps or doubles the size.
             for factor in (1, 2):
-                whole = op.multiply(axis.targets(0), at.tensor(1 / factor, "float32"))
+                whole = axis.targets() * (1 / factor)
                 sources = axis.if_grown_by(factor, whole, sources, sum(at.shape[2:]))
         x = axis.samples(x, sources)
     return x
@@ -41,53 +45,49 @@ register_family(_nearest, {f"_upsample_nearest_exact{count}d.vec": 0.5 for count
 
 
 @converter("upsample_linear1d.vec", "upsample_bilinear2d.vec", "upsample_trilinear3d.vec")
-def linear(at: Site, x: Any, _size: Any, aligns: bool, scales: Scales) -> Any:
-    axes = [_Axis(at, x, number, scales) for number in range(2, rank_of(x))]
+def linear(at: Site, x: Tensor, _size: Any, aligns: bool, scales: Scales) -> Tensor:
+    axes = [_Axis(at, x, number, scales) for number in range(2, x.rank)]
     if len(axes) == 2 and (aligns or all(axis.maps_by_sizes() for axis in axes)):
         return _resize2d(at, x, "linear", aligns)
     dtype = "float64" if at.dtype == "float64" else "float32"
     x = at.tensor(x, dtype)
     for axis in reversed(axes):
-        sources = axis.aligned_sources() if aligns else axis.centred_sources()
-        sources = at.emit(op.maximum(sources, at.tensor(0, "float32")))
-        below = axis.samples(x, sources)
-        above = axis.samples(x, op.add(sources, at.tensor(1, "float32")))
-        fraction = at.tensor(op.subtract(sources, op.floor(sources)), dtype)
-        fraction = at.reshape(fraction, [axis.length] + [1] * (rank_of(x) - 1 - axis.number))
-        x = _in_range(at, op.add(below, op.multiply(op.subtract(above, below), fraction)))
+        sources = (axis.aligned_sources() if aligns else axis.centred_sources()).maximum(0)
+        pixels = functools.partial(axis.samples, x)
+        factor = functools.partial(Tensor.along, axis=axis.number, rank=x.rank)
+        x = _in_range(at, resample(sources.cast(dtype), _LINEAR, axis.size - 1, pixels, factor))
     return x
 
 
 @converter("upsample_bicubic2d.vec")
-def bicubic(at: Site, x: Any, _size: Any, aligns: bool, scales: Scales) -> Any:
+def bicubic(at: Site, x: Tensor, _size: Any, aligns: bool, scales: Scales) -> Tensor:
     if not (aligns or all(_Axis(at, x, number, scales).maps_by_sizes() for number in (2, 3))):
-        raise Refused("a scale gives a fractional size: pass the size instead")
+        raise Unsupported("a scale gives a fractional size: pass the size instead")
     return _resize2d(at, x, "cubic", aligns)
 
 
-def _resize2d(at: Site, x: Any, method: str, aligns: bool) -> Any:
+def _resize2d(at: Site, x: Tensor, method: str, aligns: bool) -> Tensor:
     mode = "align_corners" if aligns else "half_pixel"
     steps = [at.shape[2:]]
     if at.dtype == "uint8":
-        x, steps = at.tensor(x, "float32"), [[shape_of(x)[2], at.shape[3]], *steps]
+        x, steps = x.cast("float32"), [(x.shape[2], at.shape[3]), *steps]
     for size in steps:
-        x = _in_range(at, op.image.resize2d(x, size, None, "NCHW", method, mode, cubic_alpha=-0.75))
+        arguments = at.graph.shape_expr(size), None, "NCHW", method, mode
+        x = _in_range(at, x.apply(op.image.resize2d, *arguments, cubic_alpha=-0.75))
     return x
 
 
-def _in_range(at: Site, x: Any) -> Any:
+def _in_range(at: Site, x: Tensor) -> Tensor:
     """PyTorch resizes bytes along the width first, and rounds and saturates after each axis."""
-    if at.dtype == "uint8":
-        x = op.clip(op.floor(op.add(x, at.tensor(0.5, "float32"))), 0.0, 255.0)
-    return at.emit(x)
+    return (x + 0.5).floor().apply(op.clip, 0.0, 255.0) if at.dtype == "uint8" else x
 
 
 class _Axis:
     """One that goes from `size` to `length`. Sources are float32 positions in the operand."""
 
-    def __init__(self, at: Site, x: Any, number: int, scales: Scales) -> None:
+    def __init__(self, at: Site, x: Tensor, number: int, scales: Scales) -> None:
         self._at, self.number = at, number
-        self.size, self.length = shape_of(x)[number], at.shape[number]
+        self.size, self.length = x.shape[number], at.shape[number]
         self._scale = scales[number - 2] if scales else None
 
     def maps_by_sizes(self) -> bool:
@@ -97,57 +97,51 @@ class _Axis:
 
     def repeats_pixels(self, centre: float) -> bool:
         """Whether each pixel is taken equally often, in spite of rounding."""
-        if not is_static([self.size, self.length]):
+        if not (isinstance(self.size, int) and isinstance(self.length, int)):
             scales = (1, 2, 4, 8, 16, 32) if self.maps_by_sizes() else ()
-            return any(self._at.symbols.are_equal(self.size * k, self.length) for k in scales)
+            return any(self._at.graph.are_equal(self.size * k, self.length) for k in scales)
         factor, rest = divmod(self.length, self.size)
         targets = np.arange(self.length, dtype=np.float32)
         step = np.float32(1 / self._scale if self._scale else self.size / self.length)
         return not rest and np.array_equal(np.floor((targets + centre) * step), targets // factor)
 
-    def targets(self, centre: float) -> Any:
-        targets = self._at.tensor(self._at.arange(self.length), "float32")
-        return op.add(targets, self._at.tensor(centre, "float32")) if centre else targets
+    def targets(self) -> Tensor:
+        return self._at.arange(self.length).cast("float32")
 
-    def step(self) -> Any:
-        if self._scale:
-            return self._at.tensor(1 / self._scale, "float32")
-        return self._ratio(self.size, self.length)
+    def sources(self, mode: str) -> Tensor:
+        step = 1 / self._scale if self._scale else self._ratio(self.size, self.length)
+        return source_positions(self.targets(), mode, lambda places: places * step)
 
-    def centred_sources(self) -> Any:
-        sources = op.multiply(self.targets(0.5), self.step())
-        sources = op.subtract(sources, self._at.tensor(0.5, "float32"))
+    def centred_sources(self) -> Tensor:
+        sources = self.sources("half_pixel")
         # PyTorch ignores a scale that keeps the size.
-        return self.if_grown_by(1, self.targets(0), sources) if self._scale else sources
+        return self.if_grown_by(1, self.targets(), sources) if self._scale else sources
 
-    def aligned_sources(self) -> Any:
+    def aligned_sources(self) -> Tensor:
         _, gaps = self._at.symbols.signed_parts(self.length - 2)
-        return op.multiply(self.targets(0), self._ratio(self.size - 1, gaps + 1))
+        return self.targets() * self._ratio(self.size - 1, gaps + 1)
 
-    def if_grown_by(self, factor: int, sources: Any, otherwise: Any, extent: Any = 0) -> Any:
+    def if_grown_by(
+        self, factor: int, sources: Tensor, otherwise: Tensor, extent: Dim = 0
+    ) -> Tensor:
         """`sources` where the length is the size times `factor`, and `extent` is small."""
-        miss = self._at.symbols.simplify(self.length - self.size * factor)
+        miss = self._at.graph.sizes.simplify(self.length - self.size * factor)
         _, excess = self._at.symbols.signed_parts(extent - _SMALL_IMAGE)
         if any(isinstance(each, int) and each for each in (miss, excess)):
             return otherwise
-        if is_size(miss, 0) and is_size(excess, 0):
+        if miss == excess == 0:
             return sources
-        integer = functools.partial(self._at.tensor, dtype="int64")
-        holds = op.logical_and(*(op.equal(integer(each), integer(0)) for each in (miss, excess)))
-        return op.where(holds, sources, otherwise)
+        fits, is_small = (self._at.tensor(each, "int64").equals(0) for each in (miss, excess))
+        return sources.where(fits & is_small, otherwise)
 
-    def samples(self, x: Any, sources: Any) -> Any:
-        indices, last = (self._at.tensor(each, "int64") for each in (sources, self.size - 1))
-        return self._at.emit(op.take(x, op.minimum(indices, last), self.number))
+    def samples(self, x: Tensor, sources: Tensor) -> Tensor:
+        return x.take(sources.cast("int64").minimum(self.size - 1), self.number)
 
-    def _ratio(self, top: Any, bottom: Any) -> Any:
+    def _ratio(self, size: Dim, length: Dim) -> Tensor | float:
         """Rounded correctly, which a GPU's division of floats is not."""
-        at = self._at
-        if is_static([top, bottom]):
-            return at.tensor(top / bottom, "float32")
-        top, bottom, unit, one = (at.tensor(x, "int64") for x in (top, bottom, _FIXED_POINT, 1))
-        top = at.emit(op.multiply(top, unit))
+        if isinstance(size, int) and isinstance(length, int):
+            return size / length
+        top = self._at.tensor(size, "int64") * _FIXED_POINT
         # The floor plus the ceiling is odd if there is a remainder, which rules out a false tie.
-        bounds = (op.divide(each, bottom) for each in (top, op.subtract(op.add(top, bottom), one)))
-        twice = at.tensor(op.add(*bounds), "float32")
-        return op.multiply(twice, at.tensor(0.5 / _FIXED_POINT, "float32"))
+        twice = top / length + (top + length - 1) / length
+        return twice.cast("float32") * (0.5 / _FIXED_POINT)

@@ -6,15 +6,15 @@ from typing import Any
 
 import torch
 from torch.export.graph_signature import OutputKind
-from tvm import relax
 
 from tvm_trt_runtime.errors import ModelError
 
+from ..relax_graph import Graph, Tensor
 from .site import dtype_name
 from .symbols import Symbols, expression_of
 
 
-def declare_inputs(program: Any, symbols: Symbols) -> dict[str, Any]:
+def declare_inputs(program: Any, graph: Graph, symbols: Symbols) -> dict[str, Tensor]:
     """A variable for each tensor input. PyTorch has folded the other arguments into the graph."""
     examples = {
         node.name: node.meta.get("val")
@@ -35,9 +35,7 @@ def declare_inputs(program: Any, symbols: Symbols) -> dict[str, Any]:
         if not symbols.knows(expression_of(size)):
             symbols.declare(expression_of(size), _dim_name(size) or default)
     return {
-        name: relax.Var(
-            name, relax.TensorType(list(map(symbols.size, each.shape)), dtype_name(each.dtype))
-        )
+        name: graph.parameter(name, symbols.shape(each), dtype_name(each.dtype))
         for name, each in tensors.items()
     }
 

@@ -1,15 +1,15 @@
 """Functions that Relax lacks, in forms that neither overflow nor lose small values."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 from tvm.relax import op
 
+from ..relax_graph import Tensor, formulas
 from .pointwise import scaled
-from .site import Site, converter, dtype_of
+from .site import Site, converter, register_family
 
 # Beyond this, erfc is too small for float64.
 _ERFC_END = 26.5
@@ -18,16 +18,14 @@ _ERFC_DEGREES = {"float32": 9, "float64": 22}
 
 
 @converter("erfc")
-def erfc(at: Site, x: Any) -> Any:
+def erfc(at: Site, x: Tensor) -> Tensor:
     """1 - erf(x) has no right digit from 4 on. With t = 2 / (2 + x), this is t p(t) exp(-x²)."""
-    x = at.tensor(x, at.wide_dtype)
-    one, two = (at.tensor(each, at.wide_dtype) for each in (1, 2))
-    t = at.emit(op.divide(two, op.add(op.abs(x), two)))
+    x = at.wide(x)
+    t = 2 / (abs(x) + 2)
     # Around the middle of the range, the terms do not cancel.
-    centred = at.emit(op.subtract(op.add(t, t), one))
-    factor = _polynomial(at, centred, _erfc_coefficients(_ERFC_DEGREES[at.wide_dtype]))
-    tail = at.emit(op.multiply(op.multiply(t, factor), op.exp(op.negative(op.multiply(x, x)))))
-    return op.where(op.less(x, at.tensor(0, at.wide_dtype)), op.subtract(two, tail), tail)
+    factor = formulas.polynomial(t + t - 1, _erfc_coefficients(_ERFC_DEGREES[x.dtype]))
+    tail = t * factor * (-(x * x)).apply(op.exp)
+    return (2 - tail).where(x < 0, tail)
 
 
 def _erfc_coefficients(degree: int) -> list[float]:
@@ -42,48 +40,25 @@ def _erfc_coefficients(degree: int) -> list[float]:
 
 
 @converter("hypot")
-def hypot(at: Site, left: Any, right: Any) -> Any:
+def hypot(at: Site, left: Tensor, right: Tensor) -> Tensor:
     """The squares themselves overflow, or vanish, long before the result does."""
-    left, right = (at.emit(op.abs(at.tensor(each, at.wide_dtype))) for each in (left, right))
-    zero, one, infinity = (at.tensor(each, at.wide_dtype) for each in (0, 1, math.inf))
+    left, right = abs(at.wide(left)), abs(at.wide(right))
     # Unlike a maximum, a choice keeps a NaN in TensorRT.
-    is_less = at.emit(op.less(left, right))
-    small, large = (at.emit(op.where(is_less, *pair)) for pair in ((left, right), (right, left)))
-    ratio = at.emit(op.where(op.equal(small, zero), zero, op.divide(small, large)))
-    length = op.multiply(large, op.sqrt(op.add(op.multiply(ratio, ratio), one)))
-    return op.where(op.logical_or(op.isinf(left), op.isinf(right)), infinity, length)
+    is_less = left < right
+    small, large = left.where(is_less, right), right.where(is_less, left)
+    ratio = at.wide(0).where(small.equals(0), small / large)
+    length = large * (ratio * ratio + 1).apply(op.sqrt)
+    return at.wide(math.inf).where(left.apply(op.isinf) | right.apply(op.isinf), length)
 
 
-@converter("log1p")
-def log1p(at: Site, x: Any) -> Any:
-    x = at.tensor(x, at.wide_dtype)
-    plain = op.log(op.add(x, at.tensor(1, at.wide_dtype)))
-    return _precise_near_zero(at, x, plain, [(-1) ** n / (n + 1) for n in range(5)])
+def _by_series(function: Callable[..., Tensor], at: Site, x: Tensor) -> Tensor:
+    return function(at.wide(x), terms=5)
 
 
-@converter("expm1")
-def expm1(at: Site, x: Any) -> Any:
-    x = at.tensor(x, at.wide_dtype)
-    plain = op.subtract(op.exp(x), at.tensor(1, at.wide_dtype))
-    return _precise_near_zero(at, x, plain, [1 / math.factorial(n + 1) for n in range(5)])
+register_family(_by_series, {"log1p": formulas.log1p, "expm1": formulas.expm1})
 
 
 @converter("elu")
-def elu(at: Site, x: Any, alpha: float, scale: float, input_scale: float) -> Any:
-    below = scaled(at, expm1(at, scaled(at, x, input_scale)), alpha)
-    return scaled(at, op.where(op.greater(x, at.tensor(0)), x, at.tensor(below)), scale)
-
-
-def _precise_near_zero(at: Site, x: Any, plain: Any, series: Sequence[float]) -> Any:
-    """`plain` loses the digits of a small `x`, so there x times the start of a series stands in."""
-    limit = torch.finfo(getattr(torch, at.wide_dtype)).eps ** (1 / (len(series) + 1))
-    is_small = op.less(op.abs(x), at.tensor(limit, at.wide_dtype))
-    return op.where(is_small, op.multiply(_polynomial(at, x, series), x), plain)
-
-
-def _polynomial(at: Site, x: Any, coefficients: Sequence[float]) -> Any:
-    """The constant term comes first."""
-    result, *others = (at.tensor(each, dtype_of(x)) for each in reversed(coefficients))
-    for coefficient in others:
-        result = at.emit(op.add(op.multiply(result, x), coefficient))
-    return result
+def elu(at: Site, x: Tensor, alpha: float, scale: float, input_scale: float) -> Any:
+    below = scaled(at, _by_series(formulas.expm1, at, scaled(at, x, input_scale)), alpha)
+    return scaled(at, x.where(x > 0, at.tensor(below)), scale)

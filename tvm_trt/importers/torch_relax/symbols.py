@@ -1,4 +1,4 @@
-"""Translates PyTorch's symbolic sizes into TVM's."""
+"""Translates PyTorch's symbolic sizes into ours."""
 
 import contextlib
 import functools
@@ -10,40 +10,28 @@ from typing import Any
 import sympy
 import torch
 import tvm
-from tvm.ir import prim
 
-from ...lowering.sizes import written_length
-from ...relax.sizes import LONGEST_SIZE, SizeTable, definition, unbindable
+from ...lowering import Unsupported, sizes
+from ...lowering.sizes import Dim, Shape
+from ..relax_graph.sizes import Sizes
 
-# By the name of the class, as sympy and PyTorch each have a Max, a Min and a Mod.
-_OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
+# By the name of the class, as sympy and PyTorch each have a Max, a Min and a Mod. A bool is 0 or 1.
+_OPERATIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
     "Add": operator.add,
     "Mul": operator.mul,
-    "FloorDiv": operator.floordiv,
-    "CleanDiv": operator.floordiv,
-    "Mod": operator.mod,
-    "PythonMod": operator.mod,
-    "Max": prim.Max,
-    "Min": prim.Min,
-    "And": prim.And,
-    "Or": prim.Or,
-    "Equality": prim.EQ,
-    "Unequality": prim.NE,
-    "LessThan": prim.LE,
-    "StrictLessThan": prim.LT,
-    "GreaterThan": prim.GE,
-    "StrictGreaterThan": prim.GT,
+    **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
+    **dict.fromkeys(("Mod", "PythonMod"), operator.mod),
+    **dict.fromkeys(("Max", "Or"), sizes.maximum),
+    **dict.fromkeys(("Min", "And"), sizes.minimum),
+    "Equality": sizes.is_equal,
+    "Unequality": lambda a, b: 1 - sizes.is_equal(a, b),
+    "LessThan": lambda a, b: 1 - sizes.is_less(b, a),
+    "StrictLessThan": sizes.is_less,
+    "GreaterThan": lambda a, b: 1 - sizes.is_less(a, b),
+    "StrictGreaterThan": lambda a, b: sizes.is_less(b, a),
 }
 # Products with a float of a smaller denominator are exact, so integers can stand for them.
 _EXACT_DENOMINATOR = 2**20
-
-
-class Refused(Exception):
-    """A node cannot be imported. The text says why."""
-
-
-def as_prim(size: Any) -> Any:
-    return prim.IntImm("int64", size) if isinstance(size, int) else size
 
 
 def expression_of(size: Any) -> Any:
@@ -52,18 +40,11 @@ def expression_of(size: Any) -> Any:
 
 
 class Symbols:
-    """The sizes of one program. A size is a Python int where it is static.
-
-    `bind` adds a binding to the function.
-    """
-
-    def __init__(self, bind: Callable[[Any], None]) -> None:
-        self._bind = bind
-        self._table = SizeTable({})
-        self._known: dict[Any, Any] = {}
+    def __init__(self, table: Sizes) -> None:
+        self._sizes = table
+        self._known: dict[Any, Dim] = {}
         # For a symbol that only a size such as `2 * symbol + 1` defines, that size.
         self.derived: dict[Any, Any] = {}
-        self._analyzer = tvm.sym.Analyzer()
         self._signs = tvm.sym.Analyzer()
 
     @contextlib.contextmanager
@@ -76,12 +57,12 @@ class Symbols:
     def knows(self, expr: Any) -> bool:
         return expr in self._known or all(symbol in self._known for symbol in expr.free_symbols)
 
-    def define(self, expr: Any, size: Any) -> None:
+    def define(self, expr: Any, size: Dim) -> None:
         self._known[expr] = size
 
-    def declare(self, expr: Any, name: str) -> Any:
+    def declare(self, expr: Any, name: str) -> None:
         """A new variable for a symbol, or for `a * symbol + b`, which then defines the symbol."""
-        variable = self._known[expr] = tvm.ir.Var(name, "int64")
+        variable = self._known[expr] = self._sizes.new(name)
         unknown = [symbol for symbol in expr.free_symbols if symbol not in self._known]
         if len(unknown) == 1:
             offset, term = expr.as_independent(unknown[0], as_Add=True)
@@ -90,87 +71,71 @@ class Symbols:
                 self._known[unknown[0]] = (variable - self.convert(offset)) // int(factor)
                 if offset.is_Integer and factor > 0:
                     self.derived[unknown[0]] = expr
+        # PyTorch traced as if no input were empty. Sizes that depend on data start with "u".
         if not any(symbol.name.startswith("u") for symbol in expr.free_symbols):
-            # PyTorch traced as if no input were empty. Sizes that depend on data start with "u".
-            self._signs.update(variable, tvm.sym.ConstIntBound(1, 2**31))
-        return variable
+            self._signs.update(self._sizes.write(variable), tvm.sym.ConstIntBound(1, 2**31))
 
-    def size(self, size: Any) -> Any:
+    def size(self, size: Any) -> Dim:
         """An int, `SymInt` or `SymBool`."""
-        return size if isinstance(size, int) else _plain(self.convert(expression_of(size)))
+        return size if isinstance(size, int) else self.convert(expression_of(size))
 
-    def simplify(self, size: Any) -> Any:
-        return size if isinstance(size, int) else _plain(self._analyzer.simplify(size))
+    def shape(self, example: Any) -> Shape:
+        return tuple(map(self.size, example.shape))
 
-    def are_equal(self, left: Any, right: Any) -> bool:
-        return bool(self._analyzer.can_prove_equal(as_prim(left), as_prim(right)))
-
-    def position(self, index: Any, length: Any) -> Any:
+    def position(self, index: Dim, length: Dim) -> Dim:
         """An index that counts from the end where it is negative."""
-        index = as_prim(index)
-        if self._signs.can_prove(index >= 0):
-            return self.simplify(index)
-        from_end = prim.Max(index + length, as_prim(0))
-        if self._signs.can_prove(index < 0):
-            return self.simplify(from_end)
-        return prim.Select(prim.LT(index, as_prim(0)), from_end, index)
+        if self._is_natural(index):
+            return index
+        from_end = sizes.maximum(index + length, 0)
+        if self._is_natural(-1 - index):
+            return from_end
+        return sizes.choose(sizes.is_less(index, 0), from_end, index)
 
-    def signed_parts(self, size: Any) -> tuple[Any, Any]:
+    def signed_parts(self, size: Dim) -> tuple[Dim, Dim]:
         """How far a size lies below zero, and how far above."""
-        size, zero = as_prim(size), as_prim(0)
-        if self._signs.can_prove(size >= 0):
-            return 0, _plain(size)
-        return self.simplify(prim.Max(-size, zero)), self.simplify(prim.Max(size, zero))
+        if self._is_natural(size):
+            return 0, size
+        below, above = (self._sizes.simplify(sizes.maximum(each, 0)) for each in (-size, size))
+        return below, above
 
-    def convert(self, expr: Any) -> Any:
+    def convert(self, expr: Any) -> Dim:
         if expr not in self._known:
-            self._known[expr] = self._shortened(self._convert(expr))
+            self._known[expr] = self._sizes.shortened(self._convert(expr), is_natural=False)
         return self._known[expr]
 
-    def _shortened(self, size: Any) -> Any:
-        """A variable for a long size. A product stays one, so that reshapes can be checked."""
-        is_kept = isinstance(size, prim.Mul) or size.ty.dtype != "int64"
-        if is_kept or written_length(self._table.read(size)) <= LONGEST_SIZE:
-            return size
-        variable = tvm.ir.Var(f"size{len(self._known)}", "int64")
-        self._bind(definition(variable, size))
-        self._signs.update(variable, self._signs.const_int_bound(size))
-        return unbindable(variable)
+    def _is_natural(self, size: Dim) -> bool:
+        return bool(self._signs.can_prove(self._sizes.write(size) >= 0))
 
-    def _convert(self, expr: Any) -> Any:
+    def _convert(self, expr: Any) -> Dim:
         kind = type(expr).__name__
         if expr.is_Integer:
-            return as_prim(int(expr))
+            return int(expr)
         if kind in ("BooleanTrue", "BooleanFalse"):
-            return prim.IntImm("bool", bool(expr))
+            return bool(expr)
         if kind in _OPERATIONS:
             return functools.reduce(_OPERATIONS[kind], map(self.convert, expr.args))
         if kind == "Not":
-            return prim.Not(self.convert(expr.args[0]))
+            return 1 - self.convert(expr.args[0])
         if kind in ("Pow", "PowByNatural") and expr.args[1].is_Integer and expr.args[1] > 0:
-            return functools.reduce(operator.mul, [self.convert(expr.args[0])] * int(expr.args[1]))
+            return sizes.product([self.convert(expr.args[0])] * int(expr.args[1]))
         if kind in ("FloorToInt", "TruncToInt", "CeilToInt"):
             top, bottom = self._ratio(expr.args[0])
-            floor, ceiling = top // bottom, (top + bottom - 1) // bottom
-            if kind == "TruncToInt" and not self._signs.can_prove(top >= 0):
-                return prim.Select(prim.LT(top, as_prim(0)), ceiling, floor)
+            floor, ceiling = top // bottom, sizes.ceil_div(top, bottom)
+            if kind == "TruncToInt" and not self._is_natural(top):
+                return sizes.choose(sizes.is_less(top, 0), ceiling, floor)
             return ceiling if kind == "CeilToInt" else floor
-        raise Refused(f"the size {expr} cannot be expressed")
+        raise Unsupported(f"the size {expr} cannot be expressed")
 
-    def _ratio(self, expr: Any) -> tuple[Any, Any]:
+    def _ratio(self, expr: Any) -> tuple[Dim, Dim]:
         """A float of sizes, as a numerator and a positive denominator."""
         kind = type(expr).__name__
         if expr.is_Number and (exact := Fraction(float(expr))).denominator <= _EXACT_DENOMINATOR:
-            return as_prim(exact.numerator), as_prim(exact.denominator)
+            return exact.numerator, exact.denominator
         if kind == "ToFloat":
-            return self.convert(expr.args[0]), as_prim(1)
+            return self.convert(expr.args[0]), 1
         if kind == "IntTrueDiv" and expr.args[1].is_positive:
             return self.convert(expr.args[0]), self.convert(expr.args[1])
         if kind == "Mul":
             tops, bottoms = zip(*map(self._ratio, expr.args), strict=True)
-            return functools.reduce(operator.mul, tops), functools.reduce(operator.mul, bottoms)
-        raise Refused(f"a size depends on how the float {expr} is rounded")
-
-
-def _plain(size: Any) -> Any:
-    return int(size.value) if isinstance(size, prim.IntImm) else size
+            return sizes.product(tops), sizes.product(bottoms)
+        raise Unsupported(f"a size depends on how the float {expr} is rounded")

@@ -12,12 +12,15 @@ from tvm_trt_runtime.errors import ModelError
 from tvm_trt_runtime.format.bundle import WeightNames
 
 from ...relax.interface import named_constant, weight_names
+from ..relax_graph import Graph, Tensor
+from .site import dtype_name
 
 
 class Weights:
     """Tied weights become one constant, which has the first of their names."""
 
-    def __init__(self, program: Any) -> None:
+    def __init__(self, program: Any, graph: Graph) -> None:
+        self._graph = graph
         self._saved = program.state_dict
         self._tensors = {**program.state_dict, **program.constants}
         firsts: dict[Hashable, str] = {}
@@ -25,9 +28,9 @@ class Weights:
             name: firsts.setdefault(_identity(tensor), name)
             for name, tensor in self._tensors.items()
         }
-        self._constants: dict[str, Any] = {}
+        self._constants: dict[str, Tensor] = {}
 
-    def read(self, spec: Any) -> Any:
+    def read(self, spec: Any) -> Tensor:
         if spec.kind not in (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR):
             raise ModelError(f"input {spec.arg.name!r} is a {spec.kind.name.lower()}, not a tensor")
         source = self._sources[spec.target]
@@ -37,7 +40,10 @@ class Weights:
                 raise ModelError(f"the weight {spec.target!r} has no data")
             # A copy: the caller's weights may change later, and a view need not be aligned.
             copy = resolved(tensor).to_dense().cpu().clone(memory_format=torch.contiguous_format)
-            self._constants[source] = named_constant(tvm.runtime.from_dlpack(copy), source)
+            expr = named_constant(tvm.runtime.from_dlpack(copy), source)
+            self._constants[source] = Tensor(
+                self._graph, dtype_name(copy.dtype), (*copy.shape,), expr
+            )
         return self._constants[source]
 
     def names_in(self, function: Any) -> WeightNames:

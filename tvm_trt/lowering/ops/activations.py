@@ -9,25 +9,29 @@ from tvm_trt_runtime.ir.dtypes import FLOATS, to_numpy
 
 from ..builder import GraphBuilder, normalize_axis
 from ..ranges import finite_range
+from ..rules import Call
 from ..sizes import Dim, Size
+from ..tables import shared_rule
 from ..values import Unsupported, Value
 from .rearrange import along_axis
 
 
-def relu(graph: GraphBuilder, data: Value) -> Value:
+@shared_rule("nn.relu")
+def relu(graph: GraphBuilder, call: Call) -> Value:
+    data = call.tensor(0)
     return graph.activation(data, "relu") if data.dtype in FLOATS else graph.binary("max", data, 0)
 
 
-def prelu(graph: GraphBuilder, data: Value, slope: Value, axis: int) -> Value:
-    leaked = graph.binary("mul", data, along_axis(graph, slope, data, axis))
+@shared_rule(relax=["nn.leakyrelu"], relay=["nn.leaky_relu"])
+def leaky_relu(graph: GraphBuilder, call: Call) -> Value:
+    return graph.activation(call.tensor(0), "leaky_relu", call.attrs.alpha)
+
+
+@shared_rule("nn.prelu")
+def prelu(graph: GraphBuilder, call: Call) -> Value:
+    data = call.tensor(0)
+    leaked = graph.binary("mul", data, along_axis(graph, call.tensor(1), data, call.attrs.axis))
     return graph.select(graph.binary("greater", data, 0), data, leaked)
-
-
-def softplus(graph: GraphBuilder, data: Value, beta: float, threshold: float) -> Value:
-    """The data itself where data * beta exceeds the threshold."""
-    smooth = graph.activation(data, "softplus", 1 / beta if beta else math.inf, beta)
-    is_linear = graph.binary("greater", graph.binary("mul", data, beta), threshold)
-    return graph.select(is_linear, data, smooth)
 
 
 def clip(graph: GraphBuilder, data: Value, low: Dim | float, high: Dim | float) -> Value:
@@ -55,21 +59,26 @@ def _limit_in(dtype: str, limit: Dim | float) -> Dim | float:
     return int(min(max(limit, lowest), highest))
 
 
-def softmax(graph: GraphBuilder, data: Value, axis: int) -> Value:
-    axis = normalize_axis(axis, data.rank)
-    if data.rank == 1:
-        return graph.squeeze(softmax(graph, graph.unsqueeze(data, 0), 1), 0)
-    return graph.emit(p.Softmax(axis), [data], data.dtype, data.shape)
+@shared_rule("nn.softmax", relay=["nn.fast_softmax"])
+def softmax(graph: GraphBuilder, call: Call) -> Value:
+    data = call.tensor(0)
+    axis = normalize_axis(call.attrs.axis, data.rank)
+    rows, axis = (graph.unsqueeze(data, 0), 1) if data.rank == 1 else (data, axis)
+    return graph.reshape(graph.emit(p.Softmax(axis), [rows], rows.dtype, rows.shape), data.shape)
 
 
-def log_softmax(graph: GraphBuilder, data: Value, axis: int) -> Value:
+@shared_rule("nn.log_softmax")
+def log_softmax(graph: GraphBuilder, call: Call) -> Value:
     """The logarithm of a softmax would be -inf wherever that underflows."""
+    data, axis = call.tensor(0), call.attrs.axis
     wide = graph.cast(data, "float32")
     shifted = graph.binary("sub", wide, graph.reduce("max", wide, [axis], keep_dims=True))
     total = graph.reduce("sum", graph.unary("exp", shifted), [axis], keep_dims=True)
     return graph.cast(graph.binary("sub", shifted, graph.unary("log", total)), data.dtype)
 
 
-def dropout(graph: GraphBuilder, data: Value) -> list[Value]:
+@shared_rule("nn.dropout")
+def dropout(graph: GraphBuilder, call: Call) -> list[Value]:
     """At inference: the data, and a mask that keeps all of it."""
+    data = call.tensor(0)
     return [data, graph.broadcast_to(graph.constant(1, data.dtype), data.shape)]

@@ -7,17 +7,18 @@ from .. import sizes
 from ..builder import GraphBuilder
 from ..constants import stored_if_constant
 from ..rules import Call
+from ..tables import shared_rule
 from ..values import Unsupported, Value
 from .layouts import axes_of, relayout, spatial_letters
-from .pooling import Kind, pool, widened
+from .pooling import AVERAGE_LIMITS, Kind, kind_of, pool, widened
 from .windows import per_axis
 
 
-def adaptive_pool(
-    graph: GraphBuilder, call: Call, kind: Kind, target: tuple[int, ...] | None
-) -> Value:
-    """Pools the spatial axes to the sizes in `target`. Without one, they keep their sizes."""
-    data, layout = call.tensor(0), call.attrs.layout
+@shared_rule(*(f"nn.adaptive_avg_pool{count}d" for count in (1, 2, 3)), limits=AVERAGE_LIMITS)
+def adaptive_pool(graph: GraphBuilder, call: Call) -> Value:
+    """Without an output size, the spatial axes keep their sizes."""
+    data, layout, kind = call.tensor(0), call.attrs.layout, kind_of(call)
+    target = (1, 1) if "global" in call.op else call.attrs.output_size
     axes = axes_of(spatial_letters(call.op), layout)
     if any(data.shape[axis] == 0 for axis in axes) or (target and min(target) < 1):
         raise Unsupported("a pooled axis is empty")

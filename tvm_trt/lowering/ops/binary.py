@@ -7,6 +7,8 @@ from tvm_trt_runtime.ir import primitives as p
 from tvm_trt_runtime.ir.dtypes import FLOATS
 
 from ..builder import GraphBuilder
+from ..rules import Call
+from ..tables import shared_rule
 from ..values import Value
 from . import bits, division
 
@@ -87,6 +89,11 @@ def log_add_exp(graph: GraphBuilder, left: Value, right: Value) -> Value:
     gap = graph.select(graph.binary("equal", left, right), 0, gap)
     excess = graph.activation(gap, "softplus", 1, 1)
     return graph.binary("add", graph.binary("max", left, right), excess)
+
+
+@shared_rule("where")
+def where(graph: GraphBuilder, call: Call) -> Value:
+    return graph.select(call.tensor(0), call.tensor(1), call.tensor(2))
 
 
 BINARY: dict[str, BinaryFunction] = {

@@ -9,17 +9,17 @@ from ..builder import GraphBuilder
 from ..constants import stored_if_constant
 from ..rules import Call
 from ..sizes import Shape
+from ..tables import shared_rule
 from ..values import Unsupported, Value, dynamic_shape
 from .layouts import relayout, spatial_letters
 from .pad import dilate, pad
 from .windows import per_axis, read_window, spans, spatial_widths, window_counts, with_unit_height
 
-OPS = [f"nn.conv{count}d{suffix}" for count in (1, 2, 3) for suffix in ("", "_transpose")]
-LIMITS = "integers, blocked layouts, or a dynamic kernel shape or channel count"
+_OPS = [f"nn.conv{count}d{suffix}" for count in (1, 2, 3) for suffix in ("", "_transpose")]
 
 
+@shared_rule(*_OPS, limits="integers, blocked layouts, or a dynamic kernel shape or channel count")
 def convolution(graph: GraphBuilder, call: Call) -> Value:
-    """Both front ends give these ops and their attributes the same names."""
     attrs, letters = call.attrs, spatial_letters(call.op)
     count, transposed = len(letters), call.op.endswith("_transpose")
     if call.dtype not in FLOATS:

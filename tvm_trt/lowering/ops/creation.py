@@ -6,7 +6,9 @@ from tvm_trt_runtime.ir.dtypes import BYTES
 
 from .. import sizes
 from ..builder import GraphBuilder
+from ..rules import Call
 from ..sizes import Dim, Shape
+from ..tables import shared_rule
 from ..values import Unsupported, Value
 from .rearrange import along
 from .slicing import count_steps
@@ -34,6 +36,21 @@ def full(graph: GraphBuilder, shape: Shape, fill: Scalar, dtype: str) -> Value:
     if value.weight and not value.weight.source and _is_small(shape) and dtype not in BYTES:
         return graph.constant(np.full(np.array(shape, int), value.weight.data), dtype)
     return graph.broadcast_to(value, shape)
+
+
+@shared_rule("full_like", "zeros_like", "ones_like")
+def full_like(graph: GraphBuilder, call: Call) -> Value:
+    return full(graph, call.tensor(0).shape, fill_of(call, 1), call.dtype)
+
+
+def fill_of(call: Call, index: int) -> Scalar:
+    """The operand at `index` of an op such as full, or the number in the name of zeros or ones."""
+    return call.tensor(index) if "full" in call.op else int("ones" in call.op)
+
+
+@shared_rule(relax=["size"], relay=["ndarray_size"])
+def element_count(graph: GraphBuilder, call: Call) -> Value:
+    return graph.scalar(sizes.product(call.tensor(0).shape), call.dtype)
 
 
 def _is_small(shape: Shape) -> bool:
@@ -78,11 +95,6 @@ def positions(graph: GraphBuilder, length: Dim, axis: int, rank: int) -> Value:
 def diagonal_numbers(graph: GraphBuilder, rows: Dim, columns: Dim) -> Value:
     """Column minus row: 0 on the main diagonal, and positive above it."""
     return graph.binary("sub", positions(graph, columns, 1, 2), positions(graph, rows, 0, 2))
-
-
-def eye(graph: GraphBuilder, rows: Dim, columns: Dim, diagonal: Scalar, dtype: str) -> Value:
-    numbers = diagonal_numbers(graph, rows, columns)
-    return graph.cast(graph.binary("equal", numbers, scalar(graph, diagonal, "int64")), dtype)
 
 
 def triangle(graph: GraphBuilder, data: Value, diagonal: Scalar, upper: bool) -> Value:

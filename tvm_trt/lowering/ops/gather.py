@@ -11,7 +11,9 @@ from .. import sizes
 from ..broadcast import broadcast_shapes
 from ..builder import GraphBuilder, normalize_axis
 from ..constants import derived_weight
+from ..rules import Call
 from ..sizes import Dim, Shape
+from ..tables import shared_rule
 from ..values import Unsupported, Value, dynamic_shape
 from .creation import positions
 from .division import floor_mod
@@ -96,8 +98,10 @@ def _take_in_batches(
     return graph.reshape(taken, (*data.shape[:axis], *picks, *data.shape[axis + 1 :]))
 
 
-def gather_elements(graph: GraphBuilder, data: Value, indices: Value, axis: int) -> Value:
-    axis = normalize_axis(axis, data.rank)
+@shared_rule(relax=["gather_elements"], relay=["gather"])
+def gather_elements(graph: GraphBuilder, call: Call) -> Value:
+    data, indices = call.tensor(0), call.tensor(1)
+    axis = normalize_axis(call.attrs.axis, data.rank)
     return pick_elements(graph, data, from_the_end(graph, indices, (data.shape[axis],)), axis)
 
 
@@ -151,13 +155,13 @@ def index(graph: GraphBuilder, data: Value, indices: Sequence[Value]) -> Value:
     return gather_nd(graph, data, coordinates(graph, indices))
 
 
-def reverse_sequence(
-    graph: GraphBuilder, data: Value, lengths: Value, sequence_axis: int, batch_axis: int
-) -> Value:
+@shared_rule("reverse_sequence")
+def reverse_sequence(graph: GraphBuilder, call: Call) -> Value:
     """Reverses the first `lengths[b]` elements of each sequence."""
-    axis = normalize_axis(sequence_axis, data.rank)
+    data, lengths = call.tensor(0), call.tensor(1)
+    axis = normalize_axis(call.attrs.seq_axis, data.rank)
     place = positions(graph, data.shape[axis], axis, data.rank)
-    lengths = along(graph, graph.cast(lengths, "int64"), batch_axis, data.rank)
+    lengths = along(graph, graph.cast(lengths, "int64"), call.attrs.batch_axis, data.rank)
     lengths = graph.binary("min", lengths, graph.scalar(data.shape[axis], "int64"))
     mirrored = graph.binary("sub", graph.binary("sub", lengths, 1), place)
     source = graph.select(graph.binary("less", place, lengths), mirrored, place)

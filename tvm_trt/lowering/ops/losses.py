@@ -1,7 +1,9 @@
 """Loss functions."""
 
 from ..builder import GraphBuilder
+from ..rules import Call
 from ..sizes import Dim
+from ..tables import shared_rule
 from ..values import Value
 from .binary import not_equal
 from .gather import pick_elements
@@ -13,18 +15,14 @@ def cross_entropy(graph: GraphBuilder, logs: Value, labels: Value, batch: Dim) -
     return graph.binary("div", total, graph.scalar(-batch, total.dtype))
 
 
-def nll_loss(
-    graph: GraphBuilder,
-    predictions: Value,
-    targets: Value,
-    weights: Value | None,
-    reduction: str,
-    ignore_index: int,
-) -> Value:
+@shared_rule("nn.nll_loss")
+def nll_loss(graph: GraphBuilder, call: Call) -> Value:
     """Classes are on axis 1, or on the only axis."""
+    predictions, targets, reduction = call.tensor(0), call.tensor(1), call.attrs.reduction
+    weights = call.tensor(2) if len(call.args) > 2 else None
     axis = min(predictions.rank - 1, 1)
     targets = graph.cast(targets, "int64")
-    counts = not_equal(graph, targets, graph.constant(ignore_index, "int64"))
+    counts = not_equal(graph, targets, graph.constant(call.attrs.ignore_index, "int64"))
     classes = graph.select(counts, targets, 0)
     picked = pick_elements(graph, predictions, graph.unsqueeze(classes, axis), axis)
     weight = graph.gather(weights, classes, 0) if weights else graph.constant(1, picked.dtype)

@@ -1,4 +1,4 @@
-"""Matrix products, with NumPy's rules for vectors and batches."""
+"""Matmuls, with NumPy's rules for vectors and batches."""
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from ..broadcast import broadcast_shapes
 from ..builder import GraphBuilder
 from ..values import Unsupported, Value, dynamic_shape
 
-LIMITS = "integers, unless the product is small or is a short sum of 8-bit values"
+LIMITS = "integers, unless the matmul is small or is a short sum of 8-bit values"
 
-# Integers up to these survive as operands of a TF32 product, and in its float32 sum.
+# Integers up to these survive as operands of a TF32 matmul, and in its float32 sum.
 _EXACT_OPERAND = 2**11
 _EXACT_SUM = 2**24
 # Without a layer for integers, every term of every sum may have to be held at once.
@@ -27,7 +27,7 @@ def matmul(
     transpose_left: bool = False,
     transpose_right: bool = False,
 ) -> Value:
-    """The product in `dtype`, to which TVM converts both operands first. A vector ignores its
+    """The matmul in `dtype`, to which TVM converts both operands first. A vector ignores its
     transpose flag."""
     dropped = [axis for axis, value in ((-2, left), (-1, right)) if value.rank == 1]
     if left.rank == 1:
@@ -36,18 +36,18 @@ def matmul(
         right, transpose_right = graph.unsqueeze(right, 1), False
     left, right = graph.align(graph.cast(left, dtype), graph.cast(right, dtype))
     if dtype in dtypes.FLOATS:
-        product = _product(graph, p.MatMul(transpose_left, transpose_right), left, right)
+        result = _float_matmul(graph, p.MatMul(transpose_left, transpose_right), left, right)
     elif dtype in dtypes.INTS:
         swap = [*range(left.rank - 2), -1, -2]
         left = graph.transpose(left, swap) if transpose_left else left
         right = graph.transpose(right, swap) if transpose_right else right
-        product = _integer_product(graph, left, right)
+        result = _integer_matmul(graph, left, right)
     else:
         raise Unsupported(f"TensorRT does not multiply matrices in {dtype}")
-    return graph.squeeze(product, *dropped)
+    return graph.squeeze(result, *dropped)
 
 
-def _product(graph: GraphBuilder, op: p.MatMul, left: Value, right: Value) -> Value:
+def _float_matmul(graph: GraphBuilder, op: p.MatMul, left: Value, right: Value) -> Value:
     rows, depth = left.shape[:-3:-1] if op.transpose_left else left.shape[-2:]
     columns = right.shape[-2 if op.transpose_right else -1]
     shape = (*broadcast_shapes(left.shape[:-2], right.shape[:-2]), rows, columns)
@@ -56,18 +56,18 @@ def _product(graph: GraphBuilder, op: p.MatMul, left: Value, right: Value) -> Va
     return graph.emit(op, [left, right], left.dtype, shape)
 
 
-def _integer_product(graph: GraphBuilder, left: Value, right: Value) -> Value:
+def _integer_matmul(graph: GraphBuilder, left: Value, right: Value) -> Value:
     depth = left.shape[-1]
     limits = [max(1, *map(abs, _value_range(value))) for value in (left, right)]
     # A longer sum cannot be split, since TensorRT would add the parts in float32 again.
     is_exact = isinstance(depth, int) and depth * limits[0] * limits[1] <= _EXACT_SUM
     if is_exact and max(limits) <= _EXACT_OPERAND:
         wide = (graph.cast(value, "float32") for value in (left, right))
-        return graph.cast(_product(graph, p.MatMul(), *wide), left.dtype)
+        return graph.cast(_float_matmul(graph, p.MatMul(), *wide), left.dtype)
     terms = graph.binary("mul", graph.unsqueeze(left, -1), graph.unsqueeze(right, -3))
     count = sizes.product(terms.shape)
     if not isinstance(count, int) or count > _MAX_TERMS:
-        raise dynamic_shape("TensorRT has no exact product of large or dynamic integer matrices")
+        raise dynamic_shape("TensorRT has no exact matmul of large or dynamic integer matrices")
     return graph.reduce("sum", terms, [-2])
 
 

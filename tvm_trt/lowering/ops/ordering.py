@@ -6,14 +6,14 @@ from tvm_trt_runtime.ir import primitives as p
 
 from .. import sizes
 from ..builder import GraphBuilder, normalize_axis
+from ..rules import Call
 from ..sizes import Dim
 from ..values import Unsupported, Value, dynamic_shape
 from .binary import less_equal, not_equal
 from .division import floor_mod
 from .gather import pick_elements
 from .pad import pad
-from .rearrange import along_axis, flatten
-from .reductions import reduced_shape
+from .rearrange import along_axis
 
 SORT_LIMITS = f"a dynamic axis, or one longer than {p.MAX_TOP_K}"
 # TensorRT counts the elements of a tensor in int32.
@@ -66,28 +66,19 @@ def top_k(graph: GraphBuilder, data: Value, k: int, axis: int, largest: bool) ->
     return [values, _ascending_within_runs(graph, values, indices, k, axis, length)]
 
 
-def chosen_results(
-    graph: GraphBuilder, both: Sequence[Value], choice: str, last_dtype: str | None
-) -> list[Value]:
-    """What TVM's `ret_type` asks of a top-k. `last_dtype` is that of the last result."""
-    values, indices = both
-    if choice == "values":
+def chosen_results(graph: GraphBuilder, call: Call, k: int, largest: bool) -> list[Value]:
+    """What TVM's `ret_type` asks of a top-k."""
+    values, indices = top_k(graph, call.tensor(0), k, call.attrs.axis, largest)
+    if call.attrs.ret_type == "values":
         return [values]
-    indices = graph.cast(indices, last_dtype or indices.dtype)
-    return [indices] if choice == "indices" else [values, indices]
+    indices = graph.cast(indices, call.results[-1].dtype or indices.dtype)
+    return [indices] if call.attrs.ret_type == "indices" else [values, indices]
 
 
-def median(graph: GraphBuilder, data: Value, axis: int | None, keep_dims: bool) -> list[Value]:
-    """The lower of two middle elements, with its index if there is an axis."""
-    shape = reduced_shape(data, range(data.rank) if axis is None else [axis], keep_dims)
-    rows = flatten(graph, data) if axis is None else data
-    length = rows.shape[axis or 0]
-    if not isinstance(length, int) or not length:
-        raise dynamic_shape("the axis is dynamic or empty")
-    middle = (length - 1) // 2
-    lower_half = top_k(graph, rows, middle + 1, axis or 0, largest=False)
-    picked = [graph.reshape(graph.slice_axis(x, axis or 0, middle, 1), shape) for x in lower_half]
-    return picked[:1] if axis is None else picked
+def sort(graph: GraphBuilder, call: Call, descending: bool) -> Value:
+    """Sort or argsort."""
+    values, indices = top_k(graph, call.tensor(0), 0, call.attrs.axis, descending)
+    return values if call.op == "sort" else graph.cast(indices, call.dtype)
 
 
 def search_sorted(graph: GraphBuilder, sequence: Value, values: Value, right: bool) -> Value:

@@ -35,18 +35,6 @@ def pad(
     return graph.slice(data, start, final)
 
 
-def pad_symmetric(graph: GraphBuilder, data: Value, widths: Sequence[tuple[int, int]]) -> Value:
-    """A reflection that repeats the edge, which is no mode of TensorRT's."""
-    for axis, (lead, trail) in enumerate(widths):
-        size = data.shape[axis]
-        if min(lead, trail) < 0 or (isinstance(size, int) and max(lead, trail) > size):
-            raise Unsupported("a symmetric padding is negative, or longer than the data")
-        head = graph.slice_axis(data, axis, lead - 1, lead, step=-1)
-        tail = graph.slice_axis(data, axis, size - 1, trail, step=-1)
-        data = graph.concat([head, data, tail], axis)
-    return data
-
-
 def dilate(graph: GraphBuilder, data: Value, strides: Sequence[int], fill: Operand) -> Value:
     """Puts stride - 1 fill values between neighbours."""
     for axis, stride in enumerate(strides):

@@ -29,9 +29,13 @@ MAX_LIMITS = "blocked layouts"
 AVERAGE_LIMITS = "blocked layouts, or 8-bit integers"
 
 
-def sliding_pool(graph: GraphBuilder, call: Call, kind: Kind, ceil: Rounding) -> Value:
+def kind_of(call: Call) -> Kind:
+    return "max" if "max" in call.op else "average"
+
+
+def sliding_pool(graph: GraphBuilder, call: Call, ceil: Rounding) -> Value:
     """Both front ends give the attributes the same names. `ceil` is what ceil mode means."""
-    attrs, layout = call.attrs, "NC" + spatial_letters(call.op)
+    attrs, kind, layout = call.attrs, kind_of(call), "NC" + spatial_letters(call.op)
     count = len(layout) - 2
     data = relayout(graph, call.tensor(0), attrs.layout, layout)
     result = pool(

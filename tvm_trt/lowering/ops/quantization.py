@@ -8,6 +8,8 @@ from tvm_trt_runtime.ir.dtypes import BYTES, FLOATS, QUANTIZED
 from ..builder import GraphBuilder, normalize_axis
 from ..constants import fold, known_array
 from ..ranges import finite_range
+from ..rules import Call
+from ..tables import shared_rule
 from ..values import Unsupported, Value
 from .activations import clip
 from .rearrange import along_axis
@@ -18,22 +20,18 @@ _FLOAT8 = "float8_e4m3fn"
 _INT32_LIMIT = 2**31 - 128
 
 
-def quantize(
-    graph: GraphBuilder,
-    data: Value,
-    scale: Value,
-    zero_point: Value,
-    axis: int,
-    dtype: str,
-    ties_away: bool = False,
-) -> Value:
+@shared_rule(relax=["quantize"], relay=["qnn.quantize"])
+def quantize(graph: GraphBuilder, call: Call) -> Value:
     """round(data / scale) + zero_point, saturated. The quotient has the wider operand's dtype."""
+    (data, scale, zero_point), axis, dtype = map(call.tensor, range(3)), call.attrs.axis, call.dtype
     if dtype not in QUANTIZED | BYTES | {"int32"}:
         raise Unsupported(f"TensorRT cannot quantize to {dtype}")
     if data.dtype != scale.dtype:
         data, scale = graph.cast(data, "float32"), graph.cast(scale, "float32")
     step = along_axis(graph, scale, data, axis)
     quotient = graph.cast(graph.binary("div", data, step), "float32")
+    # Relay rounds ties away from zero, and Relax to the even neighbour.
+    ties_away = call.op == "qnn.quantize"
     rounded = round_half_away(graph, quotient) if ties_away else graph.unary("round", quotient)
     if dtype in QUANTIZED and data.dtype == "float32" and _is_symmetric(scale, zero_point):
         # The layer sends ties to the even neighbour, so it must not be shown any others.
@@ -50,10 +48,10 @@ def quantize(
     return graph.cast_in_range(result, dtype)
 
 
-def dequantize(
-    graph: GraphBuilder, data: Value, scale: Value, zero_point: Value, axis: int, dtype: str
-) -> Value:
-    """(data - zero_point) * scale in float32, saturated to `dtype`."""
+@shared_rule(relax=["dequantize"], relay=["qnn.dequantize"])
+def dequantize(graph: GraphBuilder, call: Call) -> Value:
+    """(data - zero_point) * scale in float32, saturated to the result's dtype."""
+    (data, scale, zero_point), axis, dtype = map(call.tensor, range(3)), call.attrs.axis, call.dtype
     if dtype not in FLOATS:
         raise Unsupported(f"TensorRT cannot dequantize to {dtype}")
     scale = graph.cast(scale, "float32")

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tvm_trt_runtime.ir import primitives as p
-
 from ..builder import GraphBuilder
+from ..constants import stored_if_constant
+from ..operators import Operators
 from ..sizes import Dim
 from ..values import Value
+from .binary import BINARY
+from .unary import UNARY
 
 
 @dataclass(frozen=True)
-class Real:
+class Real(Operators):
     graph: GraphBuilder
     value: Value
 
@@ -22,41 +24,23 @@ class Real:
             return cls(graph, graph.cast(source, "float32"))
         return cls(graph, graph.scalar(source, "float32"))
 
-    def apply(self, kind: p.UnaryKind) -> Real:
-        return Real(self.graph, self.graph.unary(kind, self.value))
+    @classmethod
+    def steps(cls, graph: GraphBuilder, count: Dim, trailing_axes: int) -> Real:
+        """0, 1, 2 and so on, followed by axes of size 1."""
+        return cls.of(graph, graph.reshape(graph.iota(count), (count,) + (1,) * trailing_axes))
 
-    def combine(self, kind: p.BinaryKind, other: Number) -> Real:
-        return Real(self.graph, self.graph.binary(kind, self.value, self._lift(other).value))
+    def compute(self, op: str, *others: Real) -> Real:
+        operands = [each.value for each in (self, *others)]
+        if op == "where":
+            return Real(self.graph, self.graph.select(*operands))
+        return Real(self.graph, (BINARY[op] if others else UNARY[op])(self.graph, *operands))
 
-    def clipped(self, last: Dim) -> Real:
-        """Limited to the range from 0 to `last`."""
-        return self.combine("min", last).combine("max", 0)
-
-    def is_outside(self, last: Dim) -> Value:
-        """True below 0 and above `last`."""
-        below, above = self.combine("less", 0), self.combine("greater", last)
-        return self.graph.binary("or", below.value, above.value)
-
-    def zero_where(self, condition: Value) -> Real:
-        return Real(self.graph, self.graph.select(condition, 0, self.value))
-
-    def __add__(self, other: Number) -> Real:
-        return self.combine("add", other)
-
-    def __sub__(self, other: Number) -> Real:
-        return self.combine("sub", other)
-
-    def __rsub__(self, other: float) -> Real:
-        return self._lift(other) - self
-
-    def __mul__(self, other: Number) -> Real:
-        return self.combine("mul", other)
-
-    def __truediv__(self, other: Number) -> Real:
-        return self.combine("div", other)
-
-    def _lift(self, other: Number) -> Real:
+    def like(self, other: Real | Dim | float) -> Real:
         return other if isinstance(other, Real) else Real.of(self.graph, other)
 
+    def clipped(self, extent: Dim) -> Real:
+        """The nearest position inside an axis."""
+        return self.minimum(extent - 1).maximum(0)
 
-Number = Real | Dim | float
+    def clipped_index(self, extent: Dim) -> Value:
+        return stored_if_constant(self.graph.cast(self.clipped(extent).value, "int32"))

@@ -1,13 +1,13 @@
 """Ops that are reshapes, transposes and broadcasts in some order."""
 
-import math
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from .. import sizes
 from ..builder import GraphBuilder, normalize_axis
+from ..rules import Call
 from ..sizes import Dim
+from ..tables import shared_rule
 from ..values import Unsupported, Value, dynamic_shape
 from .pad import pad
 
@@ -17,27 +17,9 @@ def flatten(graph: GraphBuilder, data: Value, kept: int = 0) -> Value:
     return graph.reshape(data, (*data.shape[:kept], sizes.product(data.shape[kept:])))
 
 
-def missing_size(whole: Iterable[Dim], others: Iterable[Dim]) -> Dim:
-    """The size that gives `others` as many elements as `whole`, with common factors cancelled."""
-    above, below = (Counter(f for size in side for f in _factors(size)) for side in (whole, others))
-    kept, divisors = list((above - below).elements()), list((below - above).elements())
-    common = math.gcd(
-        *(math.prod(f for f in side if isinstance(f, int)) for side in (kept, divisors))
-    )
-    if 0 in divisors:
-        raise Unsupported("a size cannot be inferred beside a size of 0")
-    return _product(kept, common) // _product(divisors, common)
-
-
-def _factors(size: Dim) -> list[Dim]:
-    if isinstance(size, sizes.Formula) and size.operation == "mul":
-        return _factors(size.left) + _factors(size.right)
-    return [size]
-
-
-def _product(factors: Sequence[Dim], divisor: int) -> Dim:
-    fixed = math.prod(each for each in factors if isinstance(each, int))
-    return sizes.product(each for each in factors if not isinstance(each, int)) * (fixed // divisor)
+@shared_rule("nn.batch_flatten")
+def batch_flatten(graph: GraphBuilder, call: Call) -> Value:
+    return flatten(graph, call.tensor(0), kept=1)
 
 
 def squeeze(graph: GraphBuilder, data: Value, axes: Iterable[int] | None) -> Value:
@@ -51,8 +33,23 @@ def squeeze(graph: GraphBuilder, data: Value, axes: Iterable[int] | None) -> Val
     return graph.squeeze(data, *units)
 
 
-def transpose(graph: GraphBuilder, data: Value, order: Sequence[int] | None) -> Value:
-    return graph.transpose(data, order or reversed(range(data.rank)))
+@shared_rule(relax=["permute_dims"], relay=["transpose"])
+def transpose(graph: GraphBuilder, call: Call) -> Value:
+    data = call.tensor(0)
+    return graph.transpose(data, call.attrs.axes or reversed(range(data.rank)))
+
+
+@shared_rule(relax=["concat"], relay=["concatenate"])
+def concat(graph: GraphBuilder, call: Call) -> Value:
+    parts = call.tensors(0)
+    if call.attrs.axis is None:
+        parts = [flatten(graph, part) for part in parts]
+    return graph.concat(parts, call.attrs.axis or 0)
+
+
+@shared_rule("stack")
+def stack_operands(graph: GraphBuilder, call: Call) -> Value:
+    return stack(graph, call.tensors(0), call.attrs.axis or 0)
 
 
 def stack(graph: GraphBuilder, parts: Sequence[Value], axis: int) -> Value:
@@ -76,10 +73,12 @@ def along_axis(graph: GraphBuilder, vector: Value, data: Value, axis: int) -> Va
     return graph.reshape(vector, vector.shape + (1,) * trailing)
 
 
-def repeat(graph: GraphBuilder, data: Value, count: Dim, axis: int) -> Value:
-    """Each element `count` times in a row."""
-    axis = normalize_axis(axis, data.rank)
-    return _copies(graph, data, count, axis, axis + 1)
+@shared_rule("repeat")
+def repeat(graph: GraphBuilder, call: Call) -> Value:
+    """Each element so many times in a row. Without an axis, the data is flattened."""
+    data = flatten(graph, call.tensor(0)) if call.attrs.axis is None else call.tensor(0)
+    axis = normalize_axis(call.attrs.axis or 0, data.rank)
+    return _copies(graph, data, call.attrs.repeats, axis, axis + 1)
 
 
 def tile(graph: GraphBuilder, data: Value, counts: Sequence[Dim]) -> Value:

@@ -10,7 +10,9 @@ from .. import sizes
 from ..broadcast import with_rank
 from ..builder import GraphBuilder, normalize_axis
 from ..ranges import finite_range
+from ..rules import Call
 from ..sizes import Dim, Shape
+from ..tables import shared_rule
 from ..values import Unsupported, Value, dynamic_shape
 from .pad import pad
 from .rearrange import flatten
@@ -79,19 +81,19 @@ def collapse_sum(graph: GraphBuilder, data: Value, shape: Shape) -> Value:
     return graph.reshape(data, shape)
 
 
-def cumulative(
-    graph: GraphBuilder, op: str, data: Value, axis: int | None, dtype: str, exclusive: bool
-) -> Value:
-    """`op` is cumsum or cumprod. Without an axis it runs over the flattened data."""
-    data = graph.cast(data, dtype)
+@shared_rule("cumprod", limits="a dynamic axis")
+def cumulative(graph: GraphBuilder, call: Call) -> Value:
+    """Cumsum or cumprod. Without an axis it runs over the flattened data."""
+    axis, exclusive = call.attrs.axis, call.attrs.exclusive
+    data = graph.cast(call.tensor(0), call.dtype)
     if axis is None:
         data, axis = flatten(graph, data), 0
     axis = normalize_axis(axis, data.rank)
     if 0 in data.shape:
         return data
-    if op == "cumprod":
+    if call.op == "cumprod":
         return _cumprod(graph, data, axis, exclusive)
-    return graph.emit(p.CumSum(axis, bool(exclusive)), [data], dtype, data.shape)
+    return graph.emit(p.CumSum(axis, bool(exclusive)), [data], data.dtype, data.shape)
 
 
 def _cumprod(graph: GraphBuilder, data: Value, axis: int, exclusive: bool) -> Value:

@@ -1,4 +1,4 @@
-"""Reads images at given positions: grid sampling, its affine grids, and cropping to boxes."""
+"""Reads images at given positions: grid sampling, and its affine grids."""
 
 from collections.abc import Sequence
 
@@ -7,47 +7,47 @@ from tvm_trt_runtime.ir.dtypes import FLOATS
 
 from .. import sizes
 from ..builder import GraphBuilder
+from ..interpolation import is_outside, taps_around
+from ..operators import total
 from ..rules import Call
 from ..sizes import Dim, Shape
+from ..tables import shared_rule
 from ..values import Unsupported, Value
-from .interpolation import Method, Tap, read_method, taps_around, total
-from .layouts import relayout
 from .reals import Real
+from .resize import read_filter
 
-GRID_LIMITS = "integers, or channels not first"
 
-
+@shared_rule("image.grid_sample", limits="integers, or channels not first")
 def grid_sample(graph: GraphBuilder, call: Call) -> Value:
     """The grid is (batch, coordinate, ...), with x first."""
     attrs, data, grid = call.attrs, call.tensor(0, FLOATS), call.tensor(1, FLOATS)
-    method, padding = read_method(attrs.method), attrs.padding_mode
+    how, padding = read_filter(attrs.method, "half_even", -0.75), attrs.padding_mode
     corners, count = bool(attrs.align_corners), data.rank - 2
     if attrs.layout not in ("NCHW", "NCDHW") or grid.rank != data.rank or grid.shape[1] != count:
         raise Unsupported("the channels of the data and the grid must come first")
     if padding not in ("zeros", "border", "reflection"):
         raise Unsupported(f"padding mode {padding!r} is not known")
-    if (count, method) == (2, "linear") and data.dtype == grid.dtype != "bfloat16":
+    if (count, how.method) == (2, "linear") and data.dtype == grid.dtype != "bfloat16":
         operands = [data, graph.transpose(grid, (0, 2, 3, 1))]
         shape = data.shape[:2] + grid.shape[2:]
-        return graph.emit(p.GridSample(method, padding, corners), operands, data.dtype, shape)
+        return graph.emit(p.GridSample("linear", padding, corners), operands, data.dtype, shape)
 
     def folded(position: Real, extent: Dim) -> Real:
         if padding == "reflection":
             position = _reflected(position, extent, corners)
-        return position if padding == "zeros" else position.clipped(extent - 1)
+        return position if padding == "zeros" else position.clipped(extent)
 
     taps = []
     for number, extent in enumerate(data.shape[2:]):
         plane = graph.squeeze(graph.slice_axis(grid, 1, count - 1 - number, 1), 1)
         shifted = Real.of(graph, plane) + 1
         position = shifted * (extent - 1) / 2 if corners else shifted * extent / 2 - 0.5
-        if method == "cubic":
-            around = taps_around(position, method, "half_even", -0.75)
-            taps.append([Tap(folded(tap.position, extent), tap.weight) for tap in around])
+        if how.method == "cubic":
+            taps.append([(folded(at, extent), weight) for at, weight in taps_around(position, how)])
         else:
-            taps.append(taps_around(folded(position, extent), method, "half_even", 0))
+            taps.append(taps_around(folded(position, extent), how))
     pixels = graph.transpose(data, (0, *range(2, data.rank), 1))
-    result = _sample(graph, pixels, graph.iota(data.shape[0]), taps, padding == "zeros")
+    result = sample(graph, pixels, graph.iota(data.shape[0]), taps, padding == "zeros")
     return graph.cast(graph.transpose(result, (0, -1, *range(1, count + 1))), data.dtype)
 
 
@@ -61,58 +61,25 @@ def affine_grid(graph: GraphBuilder, matrices: Value, target: Shape, corners: bo
 
     grid = column(count)
     for number, extent in enumerate(target):
-        steps = _steps(graph, extent, count - number - 1)
+        steps = Real.steps(graph, extent, count - number - 1)
         spread = steps * 2 / sizes.maximum(extent - 1, 1) if corners else (steps * 2 + 1) / extent
         grid = grid + column(count - 1 - number) * (spread - 1)
     return graph.cast(grid.value, matrices.dtype)
 
 
-def crop_and_resize(
-    graph: GraphBuilder,
-    data: Value,
-    layout: str,
-    boxes: Value,
-    images: Value,
-    target: Sequence[int],
-    method: Method,
-    fill: float,
-) -> Value:
-    """Each box is (top, left, bottom, right) in fractions of its image. Gives float32."""
-    if min(target) < 2:
-        raise Unsupported("TVM does not define a crop of one row or column")
-    pixels = relayout(graph, data, layout, "NHWC")
-    taps, outside = [], []
-    for number, extent in enumerate(pixels.shape[1:3]):
-        start, end = (
-            Real.of(graph, graph.unsqueeze(graph.slice_axis(boxes, 1, index, 1), 2))
-            for index in (number, number + 2)
-        )
-        stride = (end - start) * (extent - 1) / (target[number] - 1)
-        position = start * (extent - 1) + stride * _steps(graph, target[number], 1 - number)
-        taps.append(taps_around(position, method, "half_up", -0.5))
-        outside.append(position.is_outside(extent - 1))
-    result = _sample(graph, pixels, images, taps, zero_outside=False)
-    result = graph.select(graph.unsqueeze(graph.binary("or", *outside), -1), fill, result)
-    return relayout(graph, result, "NHWC", layout)
-
-
-def _steps(graph: GraphBuilder, count: Dim, trailing_axes: int) -> Real:
-    return Real.of(graph, graph.reshape(graph.iota(count), (count,) + (1,) * trailing_axes))
-
-
 def _reflected(position: Real, extent: Dim, corners: bool) -> Real:
     """Mirrors at the centres of the outermost pixels, or else at their outer edges."""
     start, span = (0.0, sizes.maximum(extent - 1, 1)) if corners else (-0.5, extent)
-    distance = (position - start).apply("abs")
-    phase = distance - (distance / (2 * span)).apply("floor") * (2 * span)
-    return start - ((phase - span).apply("abs") - span)
+    distance = abs(position - start)
+    phase = distance - (distance / (2 * span)).floor() * (2 * span)
+    return start - (abs(phase - span) - span)
 
 
-def _sample(
+def sample(
     graph: GraphBuilder,
     pixels: Value,
     images: Value,
-    taps: Sequence[Sequence[Tap]],
+    taps: Sequence[Sequence[tuple[Real, Real | None]]],
     zero_outside: bool,
 ) -> Value:
     """The weighted sum over all combinations of one tap for each axis, with channels last.
@@ -127,12 +94,13 @@ def _sample(
         extent = pixels.shape[number + 1]
         first = graph.binary("mul", row, graph.scalar(extent, "int32"))
         terms = []
-        for tap in taps[number]:
-            term = along(number + 1, graph.binary("add", first, tap.clipped_index(extent)))
+        for place, weight in taps[number]:
+            term = along(number + 1, graph.binary("add", first, place.clipped_index(extent)))
             if zero_outside:
-                term = term.zero_where(graph.unsqueeze(tap.position.is_outside(extent - 1), -1))
-            if tap.weight:
-                term = term * Real(graph, graph.unsqueeze(tap.weight.value, -1))
+                outside = graph.unsqueeze(is_outside(place, extent - 1).value, -1)
+                term = Real(graph, graph.select(outside, 0, term.value))
+            if weight:
+                term = term * Real(graph, graph.unsqueeze(weight.value, -1))
             terms.append(term)
         return total(terms)
 

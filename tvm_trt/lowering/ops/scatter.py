@@ -8,6 +8,8 @@ from tvm_trt_runtime.ir.dtypes import NUMBERS
 from .. import sizes
 from ..builder import GraphBuilder, normalize_axis
 from ..constants import known_array
+from ..rules import Call
+from ..tables import shared_rule
 from ..values import Unsupported, Value
 from .creation import positions, progression
 from .gather import coordinates, from_the_end, indexed_extents, offsets, pick_elements, pick_nd
@@ -25,6 +27,12 @@ _REDUCTIONS: dict[str, tuple[p.BinaryKind, p.ReduceKind]] = {
     "min": ("min", "min"),
     "max": ("max", "max"),
 }
+
+
+@shared_rule("scatter_elements", limits=f"{LIMITS}; the mean")
+def scatter_along_axis(graph: GraphBuilder, call: Call) -> Value:
+    data, indices, updates = map(call.tensor, range(3))
+    return scatter_elements(graph, data, indices, updates, call.attrs.axis, call.attrs.reduction)
 
 
 def scatter_elements(

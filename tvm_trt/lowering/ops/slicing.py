@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from .. import sizes
 from ..builder import GraphBuilder, normalize_axis
+from ..rules import Call
 from ..sizes import Dim
+from ..tables import shared_rule
 from ..values import Unsupported, Value, not_constant
 
 # No axis of a TensorRT tensor is this long. Exporters write such bounds for "to the end".
@@ -96,5 +98,7 @@ def split(
     return [graph.slice_axis(data, axis, begin, length) for begin, length in pieces]
 
 
-def flip(graph: GraphBuilder, data: Value, axis: int) -> Value:
-    return take_spans(graph, data, spans_of(data, [axis], [FAR], [-FAR], [-1]))
+@shared_rule(relax=["flip"], relay=["reverse"])
+def flip(graph: GraphBuilder, call: Call) -> Value:
+    data = call.tensor(0)
+    return take_spans(graph, data, spans_of(data, [call.attrs.axis], [FAR], [-FAR], [-1]))

@@ -8,6 +8,8 @@ from tvm_trt_runtime.ir import primitives as p
 from tvm_trt_runtime.ir.dtypes import FLOATS
 
 from ..builder import GraphBuilder
+from ..rules import Call
+from ..tables import shared_rule
 from ..values import Value
 
 UnaryFunction = Callable[[GraphBuilder, Value], Value]
@@ -52,9 +54,6 @@ def trunc(graph: GraphBuilder, data: Value) -> Value:
     return graph.select(is_negative, graph.unary("ceil", data), graph.unary("floor", data))
 
 
-round_half_even = _rounding(_layer("round"))
-
-
 @_rounding
 def round_half_away(graph: GraphBuilder, data: Value) -> Value:
     """Adding 0.5 would round wrongly just below a half, and for large odd numbers."""
@@ -81,8 +80,13 @@ def bitwise_not(graph: GraphBuilder, data: Value) -> Value:
     return graph.unary("not", data) if data.dtype == "bool" else graph.binary("sub", -1, data)
 
 
+@shared_rule(relax=["astype", "wrap_param"], relay=["cast", "cast_like"])
+def cast(graph: GraphBuilder, call: Call) -> Value:
+    return graph.cast(call.tensor(0), call.dtype)
+
+
 # The functions that TensorRT has under TVM's name, and takes as they are.
-_PLAIN = set(get_args(p.UnaryKind)) - {"neg", "recip", "round", "not"}
+_PLAIN = set(get_args(p.UnaryKind)) - {"neg", "recip", "not"}
 
 UNARY: dict[str, UnaryFunction] = {
     **{kind: _layer(kind) for kind in sorted(_PLAIN)},
@@ -92,6 +96,7 @@ UNARY: dict[str, UnaryFunction] = {
     "tanh": lambda graph, data: graph.activation(data, "tanh"),
     "ceil": _rounding(_layer("ceil")),
     "floor": _rounding(_layer("floor")),
+    "round": _rounding(_layer("round")),
     "trunc": trunc,
     "sign": sign,
     "isnan": _float_test("isnan"),

@@ -28,7 +28,7 @@ def deciding_tensors(flow: Dataflow, outputs: Iterable[Tensor]) -> set[Tensor]:
 
 
 def multiplies_integers(flow: Dataflow, node: Node) -> bool:
-    """Whether a product may stand for one of integers, for which TensorRT has no layer."""
+    """Whether a matmul may stand for one of integers, for which TensorRT has no layer."""
     origins = [flow.origin(operand, is_move) for operand in node.inputs[:2]]
     makers = (flow.makers.get(origin) for origin in origins)
     return all(origin.weight for origin in origins) or any(

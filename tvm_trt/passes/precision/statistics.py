@@ -25,7 +25,7 @@ def node_key(node: Node) -> Hashable:
 
 
 class Rows:
-    """The rows that a product multiplied: each column's peak, and a uniform draw of the rows."""
+    """The rows that a matmul multiplied: each column's peak, and a uniform draw of the rows."""
 
     def __init__(self, width: int) -> None:
         self.peaks = np.zeros(width, np.float32)

@@ -1,4 +1,4 @@
-"""Quantizes products with a constant weight, in the form that TensorRT makes one 8-bit kernel of.
+"""Quantizes matmuls with a constant weight, in the form that TensorRT makes one 8-bit kernel of.
 
 Convolutions are left alone: on the GPU an INT8 one failed to build, and an FP8 one was wrong.
 """
@@ -19,7 +19,7 @@ from ..precision.choice import choose_float32
 from ..precision.rules import is_named
 from .scales import Calibration, Quantizer
 
-# A product whose result is further off than this, relative to its norm, is not quantized.
+# A matmul whose result is further off than this, relative to its norm, is not quantized.
 MAX_ERROR = {"int8": 0.04, "fp8": 0.06}
 
 _DTYPES = {"int8": "int8", "fp8": "float8_e4m3fn"}
@@ -51,7 +51,7 @@ def quantize(subgraph: Subgraph, context: CompileContext) -> Rewritten | None:
     dtype = _DTYPES[options.quantize]
     quantizer = Quantizer(dtype, options.low_dtype or "float32", options.calibration)
     left = context.not_quantized
-    # Products of the same data share its quantization, so that TensorRT can merge them.
+    # Matmuls of the same data share its quantization, so that TensorRT can merge them.
     groups: dict[Hashable, dict[Node, Weight]] = defaultdict(dict)
     for node in flow.subgraph.nodes:
         if isinstance(node.op, p.Convolution | p.Deconvolution):
@@ -89,7 +89,7 @@ def quantize(subgraph: Subgraph, context: CompileContext) -> Rewritten | None:
 
 
 def _data_of(flow: Dataflow, node: Node) -> Hashable:
-    """Relay's ONNX frontend reshapes a tensor anew for each of its products."""
+    """Relay's ONNX frontend reshapes a tensor anew for each of its matmuls."""
     data = node.inputs[0]
     return flow.origin(data, lambda maker: isinstance(maker.op, p.Reshape)), data.shape
 

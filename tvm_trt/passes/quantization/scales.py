@@ -1,4 +1,4 @@
-"""Calibration: the scales with which the operands of a product become 8-bit values."""
+"""Calibration: the scales with which the operands of a matmul become 8-bit values."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class Calibration:
 
     smoothing: np.ndarray | None
     scale: np.ndarray
-    # The largest relative error that quantization caused in one of the products.
+    # The largest relative error that quantization caused in one of the matmuls.
     error: float
 
 

@@ -13,16 +13,7 @@ _UNKNOWN_SHAPE = "a shape that only TVM knows"
 
 @rule("full", "zeros", "ones", limits=_UNKNOWN_SHAPE)
 def full(graph: GraphBuilder, call: Call) -> Value:
-    return creation.full(graph, call.dims(0, "the shape"), _fill(call), call.dtype)
-
-
-@rule("full_like", "zeros_like", "ones_like")
-def full_like(graph: GraphBuilder, call: Call) -> Value:
-    return creation.full(graph, call.tensor(0).shape, _fill(call), call.dtype)
-
-
-def _fill(call: Call) -> creation.Scalar:
-    return call.tensor(1) if call.op.startswith("full") else int(call.op.startswith("ones"))
+    return creation.full(graph, call.dims(0, "the shape"), creation.fill_of(call, 1), call.dtype)
 
 
 @rule("arange", limits="a negative integer step; fractional bounds beside dynamic ones")
@@ -38,17 +29,14 @@ def arange(graph: GraphBuilder, call: Call) -> Value:
     return creation.arange(graph, start, stop, step, call.dtype)
 
 
-@rule("eye")
+@rule("eye", "eye_like")
 def eye(graph: GraphBuilder, call: Call) -> Value:
-    _require_readable(call)
-    rows, columns, diagonal = call.args
-    return creation.eye(graph, rows, columns, diagonal, call.dtype)
-
-
-@rule("eye_like")
-def eye_like(graph: GraphBuilder, call: Call) -> Value:
-    rows, columns = call.tensor(0).shape
-    return creation.eye(graph, rows, columns, call.args[1], call.dtype)
+    if call.op == "eye":
+        _require_readable(call)
+    rows, columns = call.args[:2] if call.op == "eye" else call.tensor(0).shape
+    numbers = creation.diagonal_numbers(graph, rows, columns)
+    diagonal = creation.scalar(graph, call.args[-1], "int64")
+    return graph.cast(graph.binary("equal", numbers, diagonal), call.dtype)
 
 
 @rule("tril", "triu")
@@ -75,11 +63,6 @@ def hamming_window(graph: GraphBuilder, call: Call) -> Value:
 @rule("shape_to_tensor", limits=_UNKNOWN_SHAPE)
 def shape_to_tensor(graph: GraphBuilder, call: Call) -> Value:
     return graph.sizes(call.dims(0, "the shape"))
-
-
-@rule("size")
-def size(graph: GraphBuilder, call: Call) -> Value:
-    return graph.scalar(sizes.product(call.tensor(0).shape), call.dtype)
 
 
 def _require_readable(call: Call) -> None:

@@ -1,14 +1,13 @@
-"""Rules for pointwise arithmetic, casts and selection."""
+"""Rules for pointwise arithmetic."""
 
 from ...lowering import Call, GraphBuilder, Unsupported, Value
 from ...lowering.ops.binary import BINARY, atan2, log_add_exp
-from ...lowering.ops.unary import UNARY, UnaryFunction, round_half_even
+from ...lowering.ops.unary import UNARY, UnaryFunction
 from ...lowering.sizes import Size
 from .table import rule
 
 _UNARY: dict[str, UnaryFunction] = {
     **UNARY,
-    "round": round_half_even,
     "square": lambda graph, data: graph.binary("mul", data, data),
 }
 _BINARY = {**BINARY, "atan2": atan2, "log_add_exp": log_add_exp}
@@ -42,13 +41,3 @@ def binary(graph: GraphBuilder, call: Call) -> Value:
 @rule("ewise_fma")
 def ewise_fma(graph: GraphBuilder, call: Call) -> Value:
     return graph.binary("add", graph.binary("mul", call.tensor(0), call.tensor(1)), call.tensor(2))
-
-
-@rule("astype", "wrap_param")
-def astype(graph: GraphBuilder, call: Call) -> Value:
-    return graph.cast(call.tensor(0), call.dtype)
-
-
-@rule("where")
-def where(graph: GraphBuilder, call: Call) -> Value:
-    return graph.select(call.tensor(0), call.tensor(1), call.tensor(2))

@@ -12,11 +12,6 @@ def image_resize(graph: GraphBuilder, call: Call) -> Value:
     return resize.image_resize(graph, call, call.dims(1, "the size"), call.attrs.roi, "half_even")
 
 
-@rule("image.grid_sample", limits=sampling.GRID_LIMITS)
-def grid_sample(graph: GraphBuilder, call: Call) -> Value:
-    return sampling.grid_sample(graph, call)
-
-
 @rule("image.affine_grid")
 def affine_grid(graph: GraphBuilder, call: Call) -> Value:
     matrices, target = call.tensor(0, FLOATS), call.dims(1, "the size")

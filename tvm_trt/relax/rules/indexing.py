@@ -14,11 +14,6 @@ def take(graph: GraphBuilder, call: Call) -> Value:
     return gather.take(graph, call.tensor(0), indices, call.attrs.axis, call.attrs.mode)
 
 
-@rule("gather_elements")
-def gather_elements(graph: GraphBuilder, call: Call) -> Value:
-    return gather.gather_elements(graph, call.tensor(0), call.tensor(1), call.attrs.axis)
-
-
 @rule("gather_nd", limits="a dynamic number of coordinates")
 def gather_nd(graph: GraphBuilder, call: Call) -> Value:
     return gather.gather_nd(graph, call.tensor(0), call.tensor(1), call.attrs.batch_dims)
@@ -27,19 +22,6 @@ def gather_nd(graph: GraphBuilder, call: Call) -> Value:
 @rule("index_tensor")
 def index_tensor(graph: GraphBuilder, call: Call) -> Value:
     return gather.index(graph, call.tensor(0), call.tensors(1))
-
-
-@rule("reverse_sequence")
-def reverse_sequence(graph: GraphBuilder, call: Call) -> Value:
-    axes = call.attrs.seq_axis, call.attrs.batch_axis
-    return gather.reverse_sequence(graph, call.tensor(0), call.tensor(1), *axes)
-
-
-@rule("scatter_elements", limits=f"{scatter.LIMITS}; the mean")
-def scatter_elements(graph: GraphBuilder, call: Call) -> Value:
-    data, indices, updates = map(call.tensor, range(3))
-    attrs = call.attrs
-    return scatter.scatter_elements(graph, data, indices, updates, attrs.axis, attrs.reduction)
 
 
 @rule("scatter_nd", limits=scatter.LIMITS)

@@ -11,19 +11,20 @@ from ...lowering.ops import normalization as norms
 from .table import rule
 
 
-def _operands(call: Call) -> tuple[Value, Value, Value]:
-    return call.tensor(0, FLOATS), call.tensor(1), call.tensor(2)
+def _operands(call: Call) -> tuple[Value, norms.Affine]:
+    return call.tensor(0, FLOATS), (call.tensor(1), call.tensor(2))
 
 
 @rule("nn.batch_norm")
 def batch_norm(graph: GraphBuilder, call: Call) -> list[Value]:
     attrs = call.attrs
-    data, gamma, beta = _operands(call)
+    data, (gamma, beta) = _operands(call)
     statistics = moving = [call.tensor(3), call.tensor(4)]
     if attrs.training:
         channel = normalize_axis(attrs.axis, data.rank)
         axes = [axis for axis in range(data.rank) if axis != channel]
-        statistics = [graph.squeeze(each, *axes) for each in norms.moments(graph, data, axes)]
+        mean, _, variance = norms.moments(graph, data, axes)
+        statistics = [graph.squeeze(each, *axes) for each in (mean, variance)]
         moving = [
             graph.binary(
                 "add",
@@ -32,8 +33,8 @@ def batch_norm(graph: GraphBuilder, call: Call) -> list[Value]:
             )
             for old, new in zip(moving, statistics, strict=True)
         ]
-    scale, bias = gamma if attrs.scale else None, beta if attrs.center else None
-    result = norms.batch_norm(graph, data, scale, bias, statistics, attrs.axis, attrs.epsilon)
+    affine = gamma if attrs.scale else None, beta if attrs.center else None
+    result = norms.batch_norm(graph, data, affine, statistics, attrs.axis, attrs.epsilon)
     return [result, *moving]
 
 

@@ -4,7 +4,9 @@ from tvm_trt_runtime.ir.primitives import MAX_TOP_K
 
 from ...lowering import Call, GraphBuilder, Unsupported, Value
 from ...lowering.ops import ordering
-from ...lowering.ops.reductions import sorted_axes
+from ...lowering.ops.rearrange import flatten
+from ...lowering.ops.reductions import reduced_shape, sorted_axes
+from ...lowering.values import dynamic_shape
 from .table import rule
 
 
@@ -18,26 +20,31 @@ def arg_extreme(graph: GraphBuilder, call: Call) -> Value:
 
 @rule("topk", limits=f"k above {MAX_TOP_K}")
 def topk(graph: GraphBuilder, call: Call) -> list[Value]:
-    attrs = call.attrs
-    both = ordering.top_k(graph, call.tensor(0), attrs.k, attrs.axis, attrs.largest)
-    return ordering.chosen_results(graph, both, attrs.ret_type, call.results[-1].dtype)
+    return ordering.chosen_results(graph, call, call.attrs.k, call.attrs.largest)
 
 
 @rule("sort", "argsort", limits=ordering.SORT_LIMITS)
 def sort(graph: GraphBuilder, call: Call) -> Value:
-    attrs = call.attrs
-    values, indices = ordering.top_k(graph, call.tensor(0), 0, attrs.axis, attrs.descending)
-    return values if call.op == "sort" else graph.cast(indices, call.dtype)
+    return ordering.sort(graph, call, call.attrs.descending)
 
 
 @rule("median", limits=f"several axes, a dynamic one, or one longer than {2 * MAX_TOP_K}")
 def median(graph: GraphBuilder, call: Call) -> list[Value]:
+    """The lower of two middle elements, with its index if there is an axis."""
     data, axis = call.tensor(0), None
     if call.attrs.axis is not None:
         if len(call.attrs.axis) != 1:
             raise Unsupported("the median is not along one axis")
         (axis,) = sorted_axes(data, call.attrs.axis)
-    return ordering.median(graph, data, axis, call.attrs.keepdims)
+    shape = reduced_shape(data, range(data.rank) if axis is None else [axis], call.attrs.keepdims)
+    rows = flatten(graph, data) if axis is None else data
+    length = rows.shape[axis or 0]
+    if not isinstance(length, int) or not length:
+        raise dynamic_shape("the axis is dynamic or empty")
+    middle = (length - 1) // 2
+    lower_half = ordering.top_k(graph, rows, middle + 1, axis or 0, largest=False)
+    picked = [graph.reshape(graph.slice_axis(x, axis or 0, middle, 1), shape) for x in lower_half]
+    return picked[:1] if axis is None else picked
 
 
 @rule("bucketize")

@@ -29,21 +29,10 @@ def collapse_sum(graph: GraphBuilder, call: Call) -> Value:
     return reductions.collapse_sum(graph, call.tensor(0), call.shape)
 
 
-@rule("cumsum")
-@rule("cumprod", limits="a dynamic axis")
-def cumulative(graph: GraphBuilder, call: Call) -> Value:
-    axis, exclusive = call.attrs.axis, call.attrs.exclusive
-    return reductions.cumulative(graph, call.op, call.tensor(0), axis, call.dtype, exclusive)
+rule("cumsum")(reductions.cumulative)
 
 
 @rule("nn.cross_entropy_with_logits")
 def cross_entropy(graph: GraphBuilder, call: Call) -> Value:
     logs = call.tensor(0)
     return losses.cross_entropy(graph, logs, call.tensor(1), logs.shape[0] if logs.rank > 1 else 1)
-
-
-@rule("nn.nll_loss")
-def nll_loss(graph: GraphBuilder, call: Call) -> Value:
-    weights = call.tensor(2) if len(call.args) > 2 else None
-    reduction, ignored = call.attrs.reduction, call.attrs.ignore_index
-    return losses.nll_loss(graph, call.tensor(0), call.tensor(1), weights, reduction, ignored)

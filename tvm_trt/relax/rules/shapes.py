@@ -26,11 +26,6 @@ def flatten(graph: GraphBuilder, call: Call) -> Value:
     return rearrange.flatten(graph, call.tensor(0))
 
 
-@rule("nn.batch_flatten")
-def batch_flatten(graph: GraphBuilder, call: Call) -> Value:
-    return rearrange.flatten(graph, call.tensor(0), kept=1)
-
-
 @rule("expand_dims")
 def expand_dims(graph: GraphBuilder, call: Call) -> Value:
     return graph.unsqueeze(call.tensor(0), *call.attrs.axis)
@@ -39,32 +34,6 @@ def expand_dims(graph: GraphBuilder, call: Call) -> Value:
 @rule("squeeze", limits="dynamic sizes with no axis named")
 def squeeze(graph: GraphBuilder, call: Call) -> Value:
     return rearrange.squeeze(graph, call.tensor(0), call.attrs.axis)
-
-
-@rule("permute_dims")
-def permute_dims(graph: GraphBuilder, call: Call) -> Value:
-    return rearrange.transpose(graph, call.tensor(0), call.attrs.axes)
-
-
-@rule("concat")
-def concat(graph: GraphBuilder, call: Call) -> Value:
-    parts = call.tensors(0)
-    if call.attrs.axis is None:
-        parts = [rearrange.flatten(graph, part) for part in parts]
-    return graph.concat(parts, call.attrs.axis or 0)
-
-
-@rule("stack")
-def stack(graph: GraphBuilder, call: Call) -> Value:
-    return rearrange.stack(graph, call.tensors(0), call.attrs.axis or 0)
-
-
-@rule("repeat")
-def repeat(graph: GraphBuilder, call: Call) -> Value:
-    data, axis = call.tensor(0), call.attrs.axis
-    if axis is None:
-        data = rearrange.flatten(graph, data)
-    return rearrange.repeat(graph, data, call.attrs.repeats, axis or 0)
 
 
 @rule("tile")

@@ -1,4 +1,4 @@
-"""Rules for slices, splits and flips."""
+"""Rules for slices and splits."""
 
 from ...lowering import Call, GraphBuilder, Unsupported, Value, sizes
 from ...lowering.builder import normalize_axis
@@ -43,8 +43,3 @@ def slice_scatter(graph: GraphBuilder, call: Call) -> Value:
 @rule("split")
 def split(graph: GraphBuilder, call: Call) -> list[Value]:
     return slicing.split(graph, call.tensor(0), call.attrs.axis, call.attrs.indices_or_sections)
-
-
-@rule("flip")
-def flip(graph: GraphBuilder, call: Call) -> Value:
-    return slicing.flip(graph, call.tensor(0), call.attrs.axis)

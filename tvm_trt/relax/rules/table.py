@@ -1,7 +1,7 @@
 """The rules for Relax. Ops go by their names without the prefix "relax."."""
 
-from ...lowering import RuleSet
+from ...lowering.tables import RELAX
 
-RULES = RuleSet()
+RULES = RELAX
 rule = RULES.rule
 decline = RULES.decline

@@ -1,6 +1,6 @@
 """Rules for the ops that make a tensor from sizes and scalars, or mask by position."""
 
-from ...lowering import Call, Dim, GraphBuilder, Value, sizes
+from ...lowering import Call, Dim, GraphBuilder, Value
 from ...lowering.ops import creation
 from ...lowering.ops.rearrange import along
 from ...lowering.size_values import known_sizes
@@ -8,23 +8,10 @@ from .table import rule
 
 
 @rule("full", "zeros", "ones")
-def full(graph: GraphBuilder, call: Call) -> Value:
-    return creation.full(graph, call.attrs.shape, _fill(call, 0), call.dtype)
-
-
 @rule("dyn.full", "dyn.zeros", "dyn.ones", limits="a shape that depends on data")
-def dynamic_full(graph: GraphBuilder, call: Call) -> Value:
-    shape = known_sizes(call.tensor(-1), "the shape")
-    return creation.full(graph, shape, _fill(call, 0), call.dtype)
-
-
-@rule("full_like", "zeros_like", "ones_like")
-def full_like(graph: GraphBuilder, call: Call) -> Value:
-    return creation.full(graph, call.tensor(0).shape, _fill(call, 1), call.dtype)
-
-
-def _fill(call: Call, index: int) -> creation.Scalar:
-    return call.tensor(index) if "full" in call.op else int("ones" in call.op)
+def full(graph: GraphBuilder, call: Call) -> Value:
+    shape = known_sizes(call.tensor(-1), "the shape") if "dyn." in call.op else call.attrs.shape
+    return creation.full(graph, shape, creation.fill_of(call, 0), call.dtype)
 
 
 @rule("arange", limits="bounds that depend on data; fractional bounds beside dynamic ones")
@@ -69,8 +56,3 @@ def sequence_mask(graph: GraphBuilder, call: Call) -> Value:
 @rule("shape_of")
 def shape_of(graph: GraphBuilder, call: Call) -> Value:
     return graph.cast(graph.sizes(call.tensor(0).shape), call.dtype)
-
-
-@rule("ndarray_size")
-def ndarray_size(graph: GraphBuilder, call: Call) -> Value:
-    return graph.scalar(sizes.product(call.tensor(0).shape), call.dtype)

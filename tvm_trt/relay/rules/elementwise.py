@@ -1,6 +1,7 @@
-"""Rules for pointwise arithmetic, casts and selection. Relay never mixes dtypes."""
+"""Rules for pointwise arithmetic and clipping. Relay never mixes dtypes."""
 
 from ...lowering import Call, GraphBuilder, Unsupported, Value
+from ...lowering.ops import activations
 from ...lowering.ops.binary import BINARY
 from ...lowering.ops.division import trunc_divide, trunc_mod
 from ...lowering.ops.rearrange import along_axis
@@ -43,11 +44,6 @@ def bias_add(graph: GraphBuilder, call: Call) -> Value:
     return graph.binary("add", data, along_axis(graph, call.tensor(1), data, call.attrs.axis))
 
 
-@rule("cast", "cast_like")
-def cast(graph: GraphBuilder, call: Call) -> Value:
-    return graph.cast(call.tensor(0), call.dtype)
-
-
-@rule("where")
-def where(graph: GraphBuilder, call: Call) -> Value:
-    return graph.select(call.tensor(0), call.tensor(1), call.tensor(2))
+@rule("clip", limits="a limit that is NaN")
+def clip(graph: GraphBuilder, call: Call) -> Value:
+    return activations.clip(graph, call.tensor(0), call.attrs.a_min, call.attrs.a_max)

@@ -1,21 +1,20 @@
 """Rules for resizing and sampling images."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from tvm_trt_runtime.ir.dtypes import FLOATS
 
-from ...lowering import Call, Dim, GraphBuilder, Value
+from ...lowering import Call, Dim, GraphBuilder, Unsupported, Value
+from ...lowering.interpolation import is_outside, taps_around
 from ...lowering.ops import resize, sampling
-from ...lowering.ops.interpolation import Rounding, read_method
-from ...lowering.ops.layouts import axes_of, spatial_letters
+from ...lowering.ops.layouts import axes_of, relayout, spatial_letters
+from ...lowering.ops.reals import Real
 from ...lowering.size_values import known_sizes
 from ...lowering.values import dynamic_shape
 from .table import rule
 
 # Relay rounds halves away from zero, and negative positions are clipped anyway.
-_TIES: Rounding = "half_up"
+_TIES = "round_prefer_ceil"
 _SCALE_LIMITS = "blocked layouts, or a fractional scale of a dynamic size"
 
 
@@ -31,26 +30,20 @@ def dyn_resize(graph: GraphBuilder, call: Call) -> Value:
 
 
 @rule("nn.upsampling", "nn.upsampling3d", limits=_SCALE_LIMITS)
-def upsampling(graph: GraphBuilder, call: Call) -> Value:
-    letters = spatial_letters(call.op).lower()
-    return _upsample(graph, call, [getattr(call.attrs, f"scale_{axis}") for axis in letters])
-
-
 @rule("dyn.nn.upsampling", "dyn.nn.upsampling3d", limits=f"run-time scales, {_SCALE_LIMITS}")
-def dyn_upsampling(graph: GraphBuilder, call: Call) -> Value:
-    scales = [call.array(index, "a scale").item() for index in range(1, len(call.args))]
-    return _upsample(graph, call, scales)
-
-
-def _upsample(graph: GraphBuilder, call: Call, scales: Sequence[float]) -> Value:
+def upsampling(graph: GraphBuilder, call: Call) -> Value:
     attrs, letters = call.attrs, spatial_letters(call.op)
+    if "dyn." in call.op:
+        scales = [call.array(index, "a scale").item() for index in range(1, len(call.args))]
+    else:
+        scales = [getattr(attrs, f"scale_{axis}") for axis in letters.lower()]
     if len(letters) == 3:
         coordinates = attrs.coordinate_transformation_mode
     else:
         coordinates = "align_corners" if attrs.align_corners else "asymmetric"
     extents = [call.tensor(0).shape[axis] for axis in axes_of(letters, attrs.layout)]
     rounding = resize.read_rounding("", coordinates, _TIES)
-    how = resize.Resampling(read_method(attrs.method), coordinates, rounding)
+    how = resize.Resampling(resize.read_filter(attrs.method, rounding), coordinates)
     return resize.resize(graph, call, tuple(map(_scaled, extents, scales)), how)
 
 
@@ -63,11 +56,6 @@ def _scaled(extent: Dim, scale: float) -> Dim:
     return extent * int(scale)
 
 
-@rule("image.grid_sample", limits=sampling.GRID_LIMITS)
-def grid_sample(graph: GraphBuilder, call: Call) -> Value:
-    return sampling.grid_sample(graph, call)
-
-
 @rule("image.affine_grid")
 def affine_grid(graph: GraphBuilder, call: Call) -> Value:
     return sampling.affine_grid(
@@ -77,10 +65,23 @@ def affine_grid(graph: GraphBuilder, call: Call) -> Value:
 
 @rule("image.crop_and_resize", limits="blocked layouts, or a crop of one row or column")
 def crop_and_resize(graph: GraphBuilder, call: Call) -> Value:
-    attrs = call.attrs
-    data, boxes, images = (call.tensor(index) for index in range(3))
-    method, fill = read_method(attrs.method), attrs.extrapolation_value
-    crops = sampling.crop_and_resize(
-        graph, data, attrs.layout, boxes, images, attrs.crop_size, method, fill
-    )
-    return graph.cast(crops, call.dtype)
+    """Each box is (top, left, bottom, right) in fractions of its image."""
+    attrs, (data, boxes, images) = call.attrs, map(call.tensor, range(3))
+    how, fill = resize.read_filter(attrs.method, _TIES), attrs.extrapolation_value
+    target = attrs.crop_size
+    if min(target) < 2:
+        raise Unsupported("TVM does not define a crop of one row or column")
+    pixels = relayout(graph, data, attrs.layout, "NHWC")
+    taps, outside = [], []
+    for number, extent in enumerate(pixels.shape[1:3]):
+        start, end = (
+            Real.of(graph, graph.unsqueeze(graph.slice_axis(boxes, 1, index, 1), 2))
+            for index in (number, number + 2)
+        )
+        stride = (end - start) * (extent - 1) / (target[number] - 1)
+        position = start * (extent - 1) + stride * Real.steps(graph, target[number], 1 - number)
+        taps.append(taps_around(position, how))
+        outside.append(is_outside(position, extent - 1).value)
+    result = sampling.sample(graph, pixels, images, taps, zero_outside=False)
+    result = graph.select(graph.unsqueeze(graph.binary("or", *outside), -1), fill, result)
+    return graph.cast(relayout(graph, result, "NHWC", attrs.layout), call.dtype)

@@ -14,11 +14,6 @@ def take(graph: GraphBuilder, call: Call) -> Value:
     return gather.take(graph, data, indices, attrs.axis, attrs.mode, attrs.batch_dims)
 
 
-@rule("gather")
-def gather_elements(graph: GraphBuilder, call: Call) -> Value:
-    return gather.gather_elements(graph, call.tensor(0), call.tensor(1), call.attrs.axis)
-
-
 @rule("gather_nd", limits="a dynamic number of coordinates")
 def gather_nd(graph: GraphBuilder, call: Call) -> Value:
     indices = _coordinates_last(graph, call.tensor(1))
@@ -33,12 +28,6 @@ def _coordinates_last(graph: GraphBuilder, indices: Value) -> Value:
 def adv_index(graph: GraphBuilder, call: Call) -> Value:
     data, *indices = call.tensors(0)
     return gather.index(graph, data, indices)
-
-
-@rule("reverse_sequence")
-def reverse_sequence(graph: GraphBuilder, call: Call) -> Value:
-    axes = call.attrs.seq_axis, call.attrs.batch_axis
-    return gather.reverse_sequence(graph, call.tensor(0), call.tensor(1), *axes)
 
 
 @rule("sliding_window")
@@ -62,12 +51,6 @@ def unravel_index(graph: GraphBuilder, call: Call) -> Value:
         for each in (shape, gather.strides_of(shape))
     )
     return floor_mod(graph, graph.binary("floor_div", indices, strides), extents)
-
-
-@rule("scatter_elements", limits=f"{scatter.LIMITS}; the mean")
-def scatter_elements(graph: GraphBuilder, call: Call) -> Value:
-    operands = call.tensor(0), call.tensor(1), call.tensor(2)
-    return scatter.scatter_elements(graph, *operands, call.attrs.axis, call.attrs.reduction)
 
 
 @rule("scatter_nd", limits=scatter.LIMITS)

@@ -1,16 +1,20 @@
 """Rules for normalizations."""
 
+import functools
+
 from tvm_trt_runtime.ir.dtypes import FLOATS
 
-from ...lowering import Call, GraphBuilder, Value
+from ...lowering import Call, GraphBuilder, Unsupported, Value
 from ...lowering.builder import normalize_axis
 from ...lowering.ops import normalization as norms
+from ...lowering.ops.pad import pad
+from ...lowering.ops.reductions import sorted_axes
 from .table import rule
 
 
-def _operands(call: Call) -> tuple[Value, Value | None, Value | None]:
+def _operands(call: Call) -> tuple[Value, norms.Affine]:
     scale = call.tensor(1) if call.attrs.scale else None
-    return call.tensor(0, FLOATS), scale, call.tensor(2) if call.attrs.center else None
+    return call.tensor(0, FLOATS), (scale, call.tensor(2) if call.attrs.center else None)
 
 
 @rule("nn.batch_norm")
@@ -42,15 +46,22 @@ def instance_norm(graph: GraphBuilder, call: Call) -> Value:
 
 @rule("nn.l2_normalize")
 def l2_normalize(graph: GraphBuilder, call: Call) -> Value:
-    data, axes = call.tensor(0, FLOATS), call.attrs.axis
-    return norms.l2_normalize(
-        graph, data, range(data.rank) if axes is None else axes, call.attrs.eps
-    )
+    data = call.tensor(0, FLOATS)
+    wide, axes = graph.cast(data, "float32"), sorted_axes(data, call.attrs.axis)
+    energy = graph.reduce("sum", graph.binary("mul", wide, wide), axes, keep_dims=True)
+    norm = graph.unary("sqrt", graph.binary("max", energy, call.attrs.eps))
+    return graph.cast(graph.binary("div", wide, norm), data.dtype)
 
 
 @rule("nn.lrn", limits="a window of even size")
 def lrn(graph: GraphBuilder, call: Call) -> Value:
-    attrs = call.attrs
-    return norms.local_response_norm(
-        graph, call.tensor(0, FLOATS), attrs.axis, attrs.size, attrs.alpha, attrs.beta, attrs.bias
-    )
+    data, attrs, size = call.tensor(0, FLOATS), call.attrs, call.attrs.size
+    if size % 2 == 0:
+        raise Unsupported("the window's size is even")
+    axis, wide = normalize_axis(attrs.axis, data.rank), graph.cast(data, "float32")
+    widths = [(size // 2, size // 2) if index == axis else (0, 0) for index in range(data.rank)]
+    squares = pad(graph, graph.binary("mul", wide, wide), widths)
+    taps = [graph.slice_axis(squares, axis, tap, data.shape[axis]) for tap in range(size)]
+    energy = functools.reduce(functools.partial(graph.binary, "add"), taps)
+    base = graph.binary("add", graph.binary("mul", energy, attrs.alpha / size), attrs.bias)
+    return graph.cast(graph.binary("div", wide, graph.binary("pow", base, attrs.beta)), data.dtype)

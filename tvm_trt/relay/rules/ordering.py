@@ -10,17 +10,13 @@ from .table import rule
 @rule("topk", limits=f"k above {MAX_TOP_K}")
 @rule("dyn.topk", limits=f"k above {MAX_TOP_K}, or known only at run time")
 def topk(graph: GraphBuilder, call: Call) -> list[Value]:
-    attrs = call.attrs
-    k = attrs.k if call.op == "topk" else int(call.array(1, "k").item())
-    both = ordering.top_k(graph, call.tensor(0), k, attrs.axis, not attrs.is_ascend)
-    return ordering.chosen_results(graph, both, attrs.ret_type, call.results[-1].dtype)
+    k = call.attrs.k if call.op == "topk" else int(call.array(1, "k").item())
+    return ordering.chosen_results(graph, call, k, not call.attrs.is_ascend)
 
 
 @rule("sort", "argsort", limits=ordering.SORT_LIMITS)
 def sort(graph: GraphBuilder, call: Call) -> Value:
-    attrs = call.attrs
-    values, indices = ordering.top_k(graph, call.tensor(0), 0, attrs.axis, not attrs.is_ascend)
-    return values if call.op == "sort" else graph.cast(indices, call.dtype)
+    return ordering.sort(graph, call, not call.attrs.is_ascend)
 
 
 @rule("searchsorted")

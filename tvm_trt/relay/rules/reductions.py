@@ -49,12 +49,9 @@ def collapse_sum(graph: GraphBuilder, call: Call) -> Value:
 
 
 @rule("cumsum", limits="a boolean result")
-@rule("cumprod", limits="a dynamic axis")
-def cumulative(graph: GraphBuilder, call: Call) -> Value:
-    if call.op == "cumsum":
-        refuse_boolean_sum(call)
-    axis, exclusive = call.attrs.axis, call.attrs.exclusive
-    return reductions.cumulative(graph, call.op, call.tensor(0), axis, call.dtype, exclusive)
+def cumsum(graph: GraphBuilder, call: Call) -> Value:
+    refuse_boolean_sum(call)
+    return reductions.cumulative(graph, call)
 
 
 @rule("nn.cross_entropy", "nn.cross_entropy_with_logits")
@@ -62,13 +59,6 @@ def cross_entropy(graph: GraphBuilder, call: Call) -> Value:
     data = call.tensor(0)
     logs = graph.unary("log", data) if call.op == "nn.cross_entropy" else data
     return losses.cross_entropy(graph, logs, call.tensor(1), data.shape[0])
-
-
-@rule("nn.nll_loss")
-def nll_loss(graph: GraphBuilder, call: Call) -> Value:
-    predictions, targets, weights = map(call.tensor, range(3))
-    reduction, ignored = call.attrs.reduction, call.attrs.ignore_index
-    return losses.nll_loss(graph, predictions, targets, weights, reduction, ignored)
 
 
 def _axes(call: Call) -> list[int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...lowering import Call, Dim, GraphBuilder, Shape, Unsupported, Value
+from ...lowering import Call, Dim, GraphBuilder, Shape, Unsupported, Value, sizes
 from ...lowering.builder import normalize_axis
 from ...lowering.ops import rearrange
 from ...lowering.size_values import known_sizes
@@ -13,15 +13,17 @@ _RUN_TIME_AXIS = "an axis that is not constant"
 
 
 @rule("reshape")
-def reshape(graph: GraphBuilder, call: Call) -> Value:
-    data = call.tensor(0)
-    return graph.reshape(data, _decode(data.shape, call.attrs.newshape, call.attrs.allowzero))
-
-
 @rule("dyn.reshape", limits=_FROM_DATA)
-def dynamic_reshape(graph: GraphBuilder, call: Call) -> Value:
-    data, codes = call.tensor(0), known_sizes(call.tensor(1), "the shape")
+def reshape(graph: GraphBuilder, call: Call) -> Value:
+    data, codes = call.tensor(0), _sizes(call, "newshape", "the shape")
     return graph.reshape(data, _decode(data.shape, codes, call.attrs.allowzero))
+
+
+def _sizes(call: Call, attribute: str, what: str) -> Shape:
+    """The dynamic form of an op takes as its second operand what the static has as an attribute."""
+    return (
+        known_sizes(call.tensor(1), what) if "dyn." in call.op else getattr(call.attrs, attribute)
+    )
 
 
 @rule("contrib_reverse_reshape")
@@ -56,7 +58,14 @@ def _infer(old: Shape, new: Sequence[Dim]) -> Shape:
     given = [size for size in new if size != -1]
     if len(given) < len(new) - 1 or any(isinstance(size, int) and size < 0 for size in given):
         raise Unsupported("the shape is not valid")
-    return tuple(rearrange.missing_size(old, given) if size == -1 else size for size in new)
+    if len(given) == len(new):
+        return tuple(new)
+    if given.count(0) > old.count(0):
+        raise Unsupported("a size cannot be inferred beside a size of 0")
+    # Empty axes on both sides cancel like any others.
+    surplus = [0] * (old.count(0) - given.count(0))
+    whole, others = sizes.cancelled([*filter(None, old), *surplus], filter(None, given))
+    return tuple(whole // others if size == -1 else size for size in new)
 
 
 @rule("reshape_like")
@@ -67,40 +76,20 @@ def reshape_like(graph: GraphBuilder, call: Call) -> Value:
     return graph.reshape(data, shape)
 
 
-@rule("nn.batch_flatten")
-def batch_flatten(graph: GraphBuilder, call: Call) -> Value:
-    return rearrange.flatten(graph, call.tensor(0), kept=1)
-
-
 @rule("expand_dims")
-def expand_dims(graph: GraphBuilder, call: Call) -> Value:
-    return _expand(graph, call, call.attrs.axis)
-
-
 @rule("dyn.expand_dims", limits=_RUN_TIME_AXIS)
-def dynamic_expand_dims(graph: GraphBuilder, call: Call) -> Value:
-    return _expand(graph, call, call.array(1, "the axis").item())
-
-
-def _expand(graph: GraphBuilder, call: Call, axis: int) -> Value:
+def expand_dims(graph: GraphBuilder, call: Call) -> Value:
+    axis = call.array(1, "the axis").item() if "dyn." in call.op else call.attrs.axis
     data = call.tensor(0)
     first = normalize_axis(axis, data.rank + 1)
     return graph.unsqueeze(data, *range(first, first + call.attrs.num_newaxis))
 
 
 @rule("squeeze")
-def squeeze(graph: GraphBuilder, call: Call) -> Value:
-    return rearrange.squeeze(graph, call.tensor(0), call.attrs.axis)
-
-
 @rule("dyn.squeeze", limits=_RUN_TIME_AXIS)
-def dynamic_squeeze(graph: GraphBuilder, call: Call) -> Value:
-    return rearrange.squeeze(graph, call.tensor(0), call.array(1, "an axis").ravel().tolist())
-
-
-@rule("transpose")
-def transpose(graph: GraphBuilder, call: Call) -> Value:
-    return rearrange.transpose(graph, call.tensor(0), call.attrs.axes)
+def squeeze(graph: GraphBuilder, call: Call) -> Value:
+    axes = call.array(1, "an axis").ravel().tolist() if "dyn." in call.op else call.attrs.axis
+    return rearrange.squeeze(graph, call.tensor(0), axes)
 
 
 @rule("layout_transform")
@@ -110,13 +99,9 @@ def layout_transform(graph: GraphBuilder, call: Call) -> Value:
 
 
 @rule("broadcast_to")
-def broadcast_to(graph: GraphBuilder, call: Call) -> Value:
-    return graph.broadcast_to(call.tensor(0), call.attrs.shape)
-
-
 @rule("dyn.broadcast_to", limits=_FROM_DATA)
-def dynamic_broadcast_to(graph: GraphBuilder, call: Call) -> Value:
-    return graph.broadcast_to(call.tensor(0), known_sizes(call.tensor(1), "the shape"))
+def broadcast_to(graph: GraphBuilder, call: Call) -> Value:
+    return graph.broadcast_to(call.tensor(0), _sizes(call, "shape", "the shape"))
 
 
 @rule("broadcast_to_like")
@@ -124,29 +109,10 @@ def broadcast_to_like(graph: GraphBuilder, call: Call) -> Value:
     return graph.broadcast_to(call.tensor(0), call.tensor(1).shape)
 
 
-@rule("concatenate")
-def concatenate(graph: GraphBuilder, call: Call) -> Value:
-    return graph.concat(call.tensors(0), call.attrs.axis)
-
-
-@rule("stack")
-def stack(graph: GraphBuilder, call: Call) -> Value:
-    return rearrange.stack(graph, call.tensors(0), call.attrs.axis)
-
-
-@rule("repeat")
-def repeat(graph: GraphBuilder, call: Call) -> Value:
-    return rearrange.repeat(graph, call.tensor(0), call.attrs.repeats, call.attrs.axis)
-
-
 @rule("tile")
-def tile(graph: GraphBuilder, call: Call) -> Value:
-    return rearrange.tile(graph, call.tensor(0), call.attrs.reps)
-
-
 @rule("dyn.tile", limits="counts that depend on data")
-def dynamic_tile(graph: GraphBuilder, call: Call) -> Value:
-    return rearrange.tile(graph, call.tensor(0), known_sizes(call.tensor(1), "a count"))
+def tile(graph: GraphBuilder, call: Call) -> Value:
+    return rearrange.tile(graph, call.tensor(0), _sizes(call, "reps", "a count"))
 
 
 @rule("meshgrid")

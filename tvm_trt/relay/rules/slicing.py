@@ -1,4 +1,4 @@
-"""Rules for slices, splits and flips."""
+"""Rules for slices and splits."""
 
 from collections.abc import Sequence
 
@@ -14,17 +14,15 @@ _RUN_TIME_BOUNDS = "bounds that depend on data; a step that is not constant"
 
 
 @rule("strided_slice")
+@rule("dyn.strided_slice", limits=_RUN_TIME_BOUNDS)
 def strided_slice(graph: GraphBuilder, call: Call) -> Value:
     data, attrs = call.tensor(0), call.attrs
-    spans = _spans(data, attrs.begin, attrs.end, attrs.strides, attrs.slice_mode, attrs.axes)
+    if call.op == "strided_slice":
+        spans = _spans(data, attrs.begin, attrs.end, attrs.strides, attrs.slice_mode, attrs.axes)
+    else:
+        begin, end, steps = (known_sizes(call.tensor(n), "a bound or step") for n in (1, 2, 3))
+        spans = _spans(data, begin, end, steps, attrs.slice_mode)
     return slicing.take_spans(graph, data, spans)
-
-
-@rule("dyn.strided_slice", limits=_RUN_TIME_BOUNDS)
-def dynamic_strided_slice(graph: GraphBuilder, call: Call) -> Value:
-    data = call.tensor(0)
-    begin, end, steps = (known_sizes(call.tensor(n), "a bound or step") for n in (1, 2, 3))
-    return slicing.take_spans(graph, data, _spans(data, begin, end, steps, call.attrs.slice_mode))
 
 
 @rule("strided_set", limits=_RUN_TIME_BOUNDS)
@@ -76,11 +74,6 @@ def split(graph: GraphBuilder, call: Call) -> list[Value]:
     # From TVM 0.18 on these are boxed integers.
     plain = [int(cut) for cut in cuts] if isinstance(cuts, tuple) else int(cuts)
     return slicing.split(graph, call.tensor(0), call.attrs.axis, plain)
-
-
-@rule("reverse")
-def reverse(graph: GraphBuilder, call: Call) -> Value:
-    return slicing.flip(graph, call.tensor(0), call.attrs.axis)
 
 
 @rule("nn.fifo_buffer")

@@ -1,7 +1,7 @@
 """The rules for Relay."""
 
-from ...lowering import RuleSet
+from ...lowering.tables import RELAY
 
-RULES = RuleSet()
+RULES = RELAY
 rule = RULES.rule
 decline = RULES.decline

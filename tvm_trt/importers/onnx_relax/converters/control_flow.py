@@ -1,15 +1,11 @@
 """Branches, and loops whose length is known at import, which are unrolled."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
-
-import onnx
-from tvm import relax
 
 from ....lowering import Unsupported
 from ....lowering.sizes import Dim
+from ...relax_graph import Tensor
 from ..node import Item, Node, converter
-from ..tensor import Tensor
 
 _MOST_ITERATIONS = 1024
 _UNKNOWN_LENGTH = "the number of steps is known only at run time"
@@ -44,16 +40,8 @@ def branch(node: Node) -> tuple[Item, ...]:
     bodies = node.attrs["then_branch"], node.attrs["else_branch"]
     if condition.is_constant:
         return tuple(node.run_graph(bodies[not condition.values("the condition")[0]], []))
-    test = condition.reshape([]).expr
-    return tuple(graph.emit_all(relax.If(test, *(_branch(node, body) for body in bodies))))
-
-
-def _branch(node: Node, body: onnx.GraphProto) -> Any:
-    def results() -> Any:
-        return relax.Tuple(node.graph.express(_tensors(node.run_graph(body, []))))
-
-    with node.graph.sizes.inner_scope():
-        return node.graph.body(results, is_dataflow=False)
+    builds = (lambda body=body: _tensors(node.run_graph(body, [])) for body in bodies)
+    return tuple(graph.branch(condition, *builds))
 
 
 @converter("Loop")

@@ -6,8 +6,8 @@ from ....lowering import Unsupported, sizes
 from ....lowering.ops.slicing import FAR
 from ....relax.cuda.kernels.suppression import suppress
 from ....relax.cuda.kernels.trimming import trim
+from ...relax_graph import Tensor
 from ..node import Node, converter
-from ..tensor import Tensor
 from .elementwise import widened
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from tvm.relax import op
 
 from ....lowering import Unsupported
+from ...relax_graph import Tensor, formulas
 from ..graph import dtype_name
 from ..node import Item, Node, converter
-from ..tensor import Tensor
 
 _UNARY = {
     "Abs": op.abs,
@@ -105,15 +105,7 @@ def modulo(node: Node) -> Tensor:
 
 @converter("BitShift")
 def bit_shift(node: Node) -> Tensor:
-    data, amount = node.tensors()
-    is_left, last = node.attrs["direction"] == "LEFT", np.iinfo(data.dtype).bits - 1
-    # Shifting by the width or more is undefined in TVM. In ONNX all bits are shifted out.
-    in_range = (amount >= 0) & (amount <= last)
-    function = op.left_shift if is_left else op.right_shift
-    shifted = node.graph.elementwise(function, data, amount.where(in_range, last))
-    keeps_sign = not is_left and not data.dtype.startswith("u")
-    is_plain = in_range.is_constant and all(in_range.values("the amount"))
-    return shifted if keeps_sign or is_plain else shifted.where(in_range, 0)
+    return formulas.shifted(node.input(0), node.input(1), node.attrs["direction"] == "LEFT")
 
 
 @converter("Cast", "CastLike")
@@ -192,22 +184,8 @@ def shrink(node: Node) -> Tensor:
 @converter("Log1p", "Expm1")
 def precise_near_zero(node: Node) -> Tensor:
     data = node.input(0)
-    return (log1p if node.op == "Log1p" else _expm1)(widened(data)).cast(data.dtype)
-
-
-def log1p(x: Tensor) -> Tensor:
-    series = x * (1 - x * (1 / 2 - x * (1 / 3 - x / 4)))
-    return series.where(_is_near_zero(x), (x + 1).apply(op.log))
-
-
-def _expm1(x: Tensor) -> Tensor:
-    series = x * (1 + x * (1 / 2 + x * (1 / 6 + x / 24)))
-    return series.where(_is_near_zero(x), x.apply(op.exp) - 1)
-
-
-def _is_near_zero(x: Tensor) -> Tensor:
-    """Here the plain formulas lose their digits, and four terms of a series keep them."""
-    return abs(x) < math.pow(np.finfo(x.dtype).eps, 0.2)
+    function = formulas.log1p if node.op == "Log1p" else formulas.expm1
+    return function(widened(data), terms=4).cast(data.dtype)
 
 
 def widened(data: Tensor) -> Tensor:

@@ -7,8 +7,8 @@ from tvm.relax import op
 from ....lowering import Unsupported, sizes
 from ....lowering.ops.slicing import FAR
 from ....lowering.sizes import Dim
+from ...relax_graph import Tensor
 from ..node import Node, converter
-from ..tensor import Tensor
 
 
 @converter("Slice")

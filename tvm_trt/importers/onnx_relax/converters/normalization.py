@@ -3,8 +3,8 @@
 from tvm.relax import op
 
 from ....lowering import sizes
+from ...relax_graph import Tensor
 from ..node import Node, converter
-from ..tensor import Tensor
 from .elementwise import widened
 from .padding import pad
 from .reductions import reduce

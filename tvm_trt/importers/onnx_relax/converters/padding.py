@@ -6,8 +6,8 @@ from tvm.relax import op
 
 from ....lowering import Unsupported, sizes
 from ....lowering.sizes import Dim
+from ...relax_graph import Tensor
 from ..node import Node, converter
-from ..tensor import Tensor
 
 _MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
 Widths = Sequence[tuple[Dim, Dim]]
@@ -63,11 +63,7 @@ def grow(data: Tensor, widths: Widths, fill: Tensor, mode: str = "constant") -> 
         return data.apply(op.nn.pad, flat, _MODES[mode], value)
     for axis, (before, after) in enumerate(widths):
         if mode == "constant":
-            lead, trail = (
-                fill.expand([*data.shape[:axis], width, *data.shape[axis + 1 :]])
-                for width in (before, after)
-            )
-            data = data.graph.concat([lead, data, trail], axis)
+            data = data.bordered(axis, before, after, fill)
         elif (before, after) != (0, 0):
             size = data.shape[axis]
             positions = data.graph.arange(before + size + after) - before

@@ -4,19 +4,19 @@ import numpy as np
 from tvm.relax import op
 
 from ....lowering import Unsupported
+from ...relax_graph import Tensor
 from ..graph import dtype_name
 from ..node import Node, converter
-from ..tensor import Tensor
 from .windows import convolve
 
 # Relax has no narrower integers. Stored ones are widened, which changes no value.
 _WIDER = {"int4": "int8", "uint4": "uint8", "int2": "int8", "uint2": "uint8"}
 
 
-def _widened(tensor: Tensor) -> Tensor:
+def _widened(node: Node, tensor: Tensor) -> Tensor:
     if tensor.dtype not in _WIDER or tensor.array is None:
         return tensor
-    return tensor.graph.stored(tensor.array.astype(_WIDER[tensor.dtype]), tensor.name)
+    return node.graph.stored(tensor.array.astype(_WIDER[tensor.dtype]), tensor.name)
 
 
 def _scalars_and_axis(data: Tensor, scale: Tensor, zero: Tensor, axis: int) -> tuple[object, ...]:
@@ -51,7 +51,7 @@ def _zero_point(node: Node, dtype: str) -> Tensor:
     if "float" in (zero.dtype if zero else dtype):
         # A float8 zero point is always 0, and Relax takes none of that type.
         return node.graph.constant(0, "int8")
-    return _widened(zero) if zero else node.graph.constant(0, dtype)
+    return _widened(node, zero) if zero else node.graph.constant(0, dtype)
 
 
 @converter("QuantizeLinear")
@@ -75,7 +75,7 @@ def quantize_linear(node: Node) -> Tensor:
 
 @converter("DequantizeLinear")
 def dequantize_linear(node: Node) -> Tensor:
-    data, scale, attrs = _widened(node.input(0)), node.input(1), node.attrs
+    data, scale, attrs = _widened(node, node.input(0)), node.input(1), node.attrs
     dtype = dtype_name(attrs["output_dtype"]) if attrs.get("output_dtype") else scale.dtype
     zero = _zero_point(node, data.dtype)
     if not attrs.get("block_size"):

@@ -8,8 +8,8 @@ import numpy as np
 from tvm.relax import op
 
 from ....lowering import Unsupported
+from ...relax_graph import Tensor
 from ..node import Node, converter
-from ..tensor import Tensor
 from .elementwise import widened
 
 

@@ -1,7 +1,6 @@
 """Resize. What Relax's op cannot express is written as gathers along each axis."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -9,9 +8,10 @@ import numpy as np
 from tvm.relax import op
 
 from ....lowering import Unsupported, sizes
+from ....lowering.interpolation import CROP, Filter, cropped_positions, resample, source_positions
 from ....lowering.sizes import Dim
+from ...relax_graph import Tensor
 from ..node import Node, converter
-from ..tensor import Tensor
 
 _RELAX_METHODS = {"nearest": "nearest_neighbor", "linear": "linear", "cubic": "cubic"}
 _RELAX_COORDINATES = ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners")
@@ -36,6 +36,17 @@ class _Change:
     # The new size is exactly the old one times the scale.
     is_whole: bool
 
+    @property
+    def gaps(self) -> Dim:
+        return sizes.maximum(self.new - 1, 1)
+
+    @property
+    def is_wide(self) -> Dim:
+        return sizes.is_less(1, self.new)
+
+    def places(self) -> Tensor:
+        return self.scale.graph.arange(self.new).cast("float32")
+
 
 @converter("Resize", "Upsample")
 def resize(node: Node) -> Tensor:
@@ -45,7 +56,7 @@ def resize(node: Node) -> Tensor:
     axes = list(map(data.axis, attrs.get("axes", range(data.rank))))
     changes = dict(zip(axes, _changes(node, [data.shape[axis] for axis in axes]), strict=True))
     coordinates = attrs["coordinate_transformation_mode"]
-    crops = coordinates == "tf_crop_and_resize"
+    crops = coordinates == CROP
     if not crops:
         changes = {a: c for a, c in changes.items() if c.old != c.new or not c.is_whole}
     # onnxruntime, like PyTorch, copies data whose shape stays the same, whatever the scales.
@@ -69,16 +80,16 @@ def resize(node: Node) -> Tensor:
     for axis, change in changes.items():
         if crops:
             roi, index = node.input(1).cast("float32"), axes.index(axis)
-            source = _cropped(change, roi.at(index), roi.at(index + len(axes)))
+            region, places = (roi.at(index), roi.at(index + len(axes))), change.places()
+            source = cropped_positions(places, *region, change.old - 1, change.gaps, change.is_wide)
             masks.append(((source >= 0) & (source <= change.old - 1)).along(axis, data.rank))
         else:
             source = _source(change, coordinates)
         if is_copy != 0:
-            places = node.graph.arange(change.new).cast("float32")
-            source = places.where(node.graph.constant(is_copy, "int64") > 0, source)
+            source = change.places().where(node.graph.constant(is_copy, "int64") > 0, source)
         if node.opset < 11 and attrs["mode"] == "nearest":
             # An axis that shrinks is rounded up.
-            source = source.apply(op.ceil).where(change.scale < 1, source)
+            source = source.ceil().where(change.scale < 1, source)
         data = _sample(data, axis, source, change, attrs)
     for is_inside in masks:
         data = data.where(is_inside, attrs["extrapolation_value"])
@@ -148,72 +159,29 @@ def _may_hit_ties(change: _Change) -> bool:
 def _source(change: _Change, coordinates: str) -> Tensor:
     """Where in the old axis each element of the new one lies."""
     old, new, scale = change.old, change.new, change.scale
-    place = scale.graph.arange(new).cast("float32")
-    if coordinates == "asymmetric":
-        return place / scale
     if coordinates == "align_corners":
         if not change.is_whole and isinstance(old, int) and isinstance(new, int) and new < old:
             raise Unsupported(
                 "ONNX's own tests and onnxruntime disagree on shrinking with align_corners "
                 "to a fractional size; give 'sizes' instead of 'scales'"
             )
-        return place * (old - 1) / sizes.maximum(new - 1, 1)
-    if coordinates == "tf_half_pixel_for_nn":
-        return (place + 0.5) / scale
-    centred = (place + 0.5) / scale - 0.5
-    if coordinates == "half_pixel":
-        return centred
-    if coordinates == "pytorch_half_pixel":
-        return centred * sizes.is_less(1, new)
+        return change.places() * (old - 1) / change.gaps
     if coordinates == "half_pixel_symmetric":
-        return centred + (1 - scale.like(new) / (scale * old)) * old / 2
-    raise Unsupported(f"the coordinate mode {coordinates!r} is not known")
-
-
-def _cropped(change: _Change, start: Tensor, end: Tensor) -> Tensor:
-    place, last = start.graph.arange(change.new).cast("float32"), change.old - 1
-    spread = start * last + place * (end - start) * last / sizes.maximum(change.new - 1, 1)
-    return spread.where(place.like(change.new) > 1, (start + end) * last / 2)
+        return _source(change, "half_pixel") + (1 - scale.like(new) / (scale * old)) * old / 2
+    return source_positions(change.places(), coordinates, lambda x: x / scale, change.is_wide)
 
 
 def _sample(
     data: Tensor, axis: int, source: Tensor, change: _Change, attrs: dict[str, Any]
 ) -> Tensor:
-    def take(places: Tensor) -> Tensor:
-        return data.take(places.cast("int64").clamp(0, change.old - 1), axis)
-
-    if attrs["mode"] == "nearest":
-        return take(_rounded(source, attrs["nearest_mode"]))
-    # Antialiasing widens the filter by as much as the axis shrinks.
-    shrink = min(change.scale.values("the scale")[0], 1) if attrs.get("antialias") else 1
-    reach = math.ceil((2 if attrs["mode"] == "cubic" else 1) / shrink)
-    taps = [source.apply(op.floor) + offset for offset in range(1 - reach, reach + 1)]
-    weights = [_filter(abs(tap - source) * shrink, attrs) for tap in taps]
-    if attrs["exclude_outside"]:
-        inside = [(tap >= 0) & (tap < change.old) for tap in taps]
-        weights = [weight.where(mask, 0) for weight, mask in zip(weights, inside, strict=True)]
-    if attrs["exclude_outside"] or shrink < 1:
-        total = sum(weights[1:], weights[0])
-        weights = [weight / total for weight in weights]
-    first, *others = (
-        take(tap) * weight.cast(data.dtype).along(axis, data.rank)
-        for tap, weight in zip(taps, weights, strict=True)
+    cubic = attrs["cubic_coeff_a"], attrs["exclude_outside"]
+    how = Filter(attrs["mode"], attrs["nearest_mode"], *cubic, tie_width=_TIE_WIDTH)
+    if attrs.get("antialias") and how.method != "nearest":
+        how = replace(how, shrink=min(change.scale.values("the scale")[0], 1))
+    return resample(
+        source,
+        how,
+        change.old - 1,
+        lambda places: data.take(places.cast("int64").clamp(0, change.old - 1), axis),
+        lambda weight: weight.cast(data.dtype).along(axis, data.rank),
     )
-    return sum(others, first)
-
-
-def _rounded(source: Tensor, mode: str) -> Tensor:
-    if mode.startswith("round_prefer_"):
-        below = source.apply(op.floor)
-        half = 0.5 + _TIE_WIDTH if mode == "round_prefer_floor" else 0.5 - _TIE_WIDTH
-        return (below + 1).where(source - below > half, below)
-    return source.apply({"floor": op.floor, "ceil": op.ceil}[mode])
-
-
-def _filter(distance: Tensor, attrs: dict[str, Any]) -> Tensor:
-    if attrs["mode"] == "linear":
-        return (1 - distance).maximum(0)
-    a: float = attrs["cubic_coeff_a"]
-    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
-    far = a * (distance - 1) * (distance - 2) * (distance - 2)
-    return near.where(distance <= 1, far.where(distance < 2, 0))

@@ -2,8 +2,8 @@
 
 from ....lowering import Unsupported
 from ....lowering.sizes import Dim
+from ...relax_graph import Tensor
 from ..node import Item, Node, converter
-from ..tensor import Tensor
 from .shapes import split_into
 
 

@@ -5,10 +5,10 @@ import itertools
 from tvm.relax import op
 
 from ....lowering import Unsupported, sizes
-from ....lowering.sizes import Dim, Size
+from ....lowering.sizes import Dim
+from ...relax_graph import Tensor
 from ..graph import dtype_name
 from ..node import Node, converter
-from ..tensor import Tensor
 
 _CONSTANT_FORMS = {
     "value_float": "float32",
@@ -139,14 +139,9 @@ def expand(node: Node) -> Tensor:
 @converter("Tile")
 def tile(node: Node) -> Tensor:
     data, repeats = node.input(0), node.graph.dims(node.input(1))
-    pairs = list(zip(repeats, data.shape, strict=True))
-    final = [count * size for count, size in pairs]
-    if not any(isinstance(count, Size) or count == 0 for count in repeats):
-        return data.apply(op.tile, repeats, result_shape=final) if repeats else data
-    # An axis is added only where something repeats, as TensorRT allows no more than 8.
-    apart = [[size] if count == 1 else [count, size] for count, size in pairs]
-    data = data.reshape(size for axes in apart for size in [1, axes[-1]][-len(axes) :])
-    return data.expand(size for axes in apart for size in axes).reshape(final)
+    if len(repeats) != data.rank:
+        raise Unsupported(f"there are {len(repeats)} repeats for {data.rank} axes")
+    return data.tile(repeats)
 
 
 @converter("Concat")

@@ -6,10 +6,9 @@ from typing import Any
 from tvm import relax
 from tvm.relax import op
 
-from ..graph import Graph
+from ...relax_graph import Graph, Tensor, formulas
 from ..node import Node, converter
-from ..tensor import Tensor
-from .elementwise import broadcasting, log1p, widened
+from .elementwise import broadcasting, widened
 from .reductions import reduce
 
 
@@ -70,4 +69,4 @@ def _log_softmax(data: Tensor, axes: list[int]) -> Tensor:
     is_peak = shifted >= 0
     ties = reduce(op.sum, is_peak.cast(wide.dtype), axes) - 1
     rest = reduce(op.sum, wide.like(0).where(is_peak, shifted.apply(op.exp)), axes)
-    return (shifted - log1p(rest + ties)).cast(data.dtype)
+    return (shifted - formulas.log1p(rest + ties, terms=4)).cast(data.dtype)

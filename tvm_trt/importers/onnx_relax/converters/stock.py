@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from tvm.relax.frontend.onnx.onnx_frontend import ONNXGraphImporter, onnx_input
 
 from ....lowering import Unsupported
+from ...relax_graph import Tensor
 from ..node import Node, converter
-from ..tensor import Tensor
 
 _STANDARD = """
     Acos Acosh AffineGrid ArgMax ArgMin Asin Asinh Atan Atanh BitwiseAnd

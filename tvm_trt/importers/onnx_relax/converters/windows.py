@@ -13,8 +13,8 @@ from ....lowering import Unsupported, sizes
 from ....lowering.ops.pooling import rounded_down
 from ....lowering.ops.windows import read_window, window_counts
 from ....lowering.sizes import Dim
+from ...relax_graph import Tensor
 from ..node import Node, converter
-from ..tensor import Tensor
 from .padding import grow, pad
 
 Pads = list[tuple[Dim, Dim]]
@@ -195,7 +195,7 @@ def max_pool(node: Node) -> tuple[Tensor, ...]:
     data = node.input(0)
     lowest = -math.inf if data.is_float else np.iinfo(data.dtype).min
     result = _pool(node, "max_pool{}d", data, lowest, count_padding=False)
-    if not node.wants(1):
+    if not any(node.wanted[1:]):
         return (result,)
     order = list(range(data.rank))
     if node.attrs.get("storage_order"):

@@ -3,25 +3,23 @@
 import math
 
 from tvm_trt_runtime.ir import primitives as p
+from tvm_trt_runtime.ir.dtypes import FLOATS
 
-from ..builder import GraphBuilder
-from ..sizes import Dim
-from ..values import Value
-from .matmul import matmul
+from ...lowering import Call, Dim, GraphBuilder, Unsupported, Value, sizes
+from ...lowering.ops.matmul import matmul
+from .table import decline, rule
 
 _HEADS_FIRST = (0, 2, 1, 3)
 
+decline("nn.attention_var_len", reason="TensorRT has no attention over packed sequences")
 
-def attention(
-    graph: GraphBuilder,
-    query: Value,
-    key: Value,
-    value: Value,
-    scale: float | None,
-    bias: Value | None,
-    visible: Value | None,
-) -> Value:
+
+@rule("nn.attention", "nn.attention_bias", limits="a sliding window without a causal mask")
+def attention(graph: GraphBuilder, call: Call) -> Value:
     """Operands are (batch, position, head, feature). Query heads may share a key's head."""
+    query, key, value = (call.tensor(index, FLOATS) for index in range(3))
+    bias, scale = call.tensor(3) if len(call.args) > 3 else None, call.attrs.scale
+    visible = _visible(graph, call, query.shape[1], key.shape[1])
     heads, depth, dtype = query.shape[2], query.shape[3], query.dtype
     query, key, value = (
         _with_heads(graph, graph.transpose(each, _HEADS_FIRST), heads)
@@ -43,10 +41,16 @@ def attention(
     return graph.transpose(matmul(graph, weights, value, dtype), _HEADS_FIRST)
 
 
-def causal_mask(
-    graph: GraphBuilder, queries: Dim, keys: Dim, offset: Dim, window: int | None
-) -> Value:
-    """Query i sees the keys up to i + offset, or only the last `window` of them."""
+def _visible(graph: GraphBuilder, call: Call, queries: Dim, keys: Dim) -> Value | None:
+    """With a causal mask, query i sees the keys up to i + offset, or the last `window` of them."""
+    mask, window = call.attrs.causal_mask, call.attrs.window_size
+    if mask is None:
+        if window is not None:
+            raise Unsupported("TVM defines a sliding window only with a causal mask")
+        return None
+    if mask not in ("TopLeft", "BottomRight"):
+        raise Unsupported(f"causal mask {mask!r} is not known")
+    offset = 0 if mask == "TopLeft" else sizes.maximum(keys - queries, queries - keys)
     ends = graph.binary("add", graph.iota(queries), graph.scalar(offset + 1, "int64"))
     ages = graph.binary("sub", graph.unsqueeze(ends, 1), graph.iota(keys))
     visible = graph.binary("greater", ages, 0)

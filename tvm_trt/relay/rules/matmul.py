@@ -1,4 +1,4 @@
-"""Rules for matrix products."""
+"""Rules for matmuls."""
 
 from ...lowering import Call, GraphBuilder, Value
 from ...lowering.ops.einsum import einsum

@@ -1,15 +1,19 @@
 """The dynamic sizes of one model, kept in their simplest form."""
 
 import contextlib
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import tvm
+
+from tvm_trt_runtime.ir.dtypes import to_numpy
 
 from ...lowering import Unsupported, sizes
 from ...lowering.broadcast import with_rank
 from ...lowering.ops.slicing import FAR
+from ...lowering.ratios import Ratio
+from ...lowering.size_arrays import mapped
 from ...lowering.sizes import Dim, Formula, Operation, Shape, Size
 from ...relax.sizes import LONGEST_SIZE, SizeTable, definition
 
@@ -33,9 +37,12 @@ class Sizes:
         # For a size that broadcasting made, the sizes that went into it.
         self._sources: dict[Dim, frozenset[Dim]] = {}
 
+    def new(self, name: str, is_signed: bool = False) -> Dim:
+        return (self._table.read if is_signed else self.read)(tvm.ir.Var(name, "int64"))
+
     def named(self, name: str) -> Dim:
         if name not in self._named:
-            self._named[name] = self.read(tvm.ir.Var(name, "int64"))
+            self._named[name] = self.new(name)
         return self._named[name]
 
     def fresh(self, origin: str) -> Dim:
@@ -59,17 +66,22 @@ class Sizes:
 
     def is_long(self, expr: Any) -> bool:
         """Whether a tensor's size must be shortened before TVM infers more from it."""
-        return any(map(_is_long, _factors([self._table.read(expr)])))
+        return any(map(_is_long, sizes.factors([self._table.read(expr)])))
 
-    def shortened(self, size: Dim) -> Dim:
-        """A tensor's size with variables for its long factors, which a reshape can still cancel."""
+    def shortened(self, size: Dim, is_natural: bool = True) -> Dim:
+        """A size with variables for its long factors, which a reshape can still cancel."""
         size = self.simplify(size)
-        factors = _factors([size])
+        factors = sizes.factors([size])
         if not any(map(_is_long, factors)):
             return size
         if len(factors) == 1:
-            return self._variable(size, is_natural=True)
+            return self._variable(size, is_natural)
         return sizes.product(self._variable(each) if _is_long(each) else each for each in factors)
+
+    def are_equal(self, left: Dim, right: Dim) -> bool:
+        if left == right or sizes.is_static([left, right]):
+            return left == right
+        return bool(self._analyzer.can_prove_equal(self.write(left), self.write(right)))
 
     def largest(self, size: Dim) -> int:
         return int(self._analyzer.const_int_bound(self.write(size)).max_value)
@@ -88,6 +100,21 @@ class Sizes:
         is_long = isinstance(simplest, Formula) and simplest.length > _LONGEST_STEP
         return self._variable(simplest) if is_long else simplest
 
+    def settle(self, array: np.ndarray, dtype: str) -> np.ndarray:
+        """Simplify the sizes in an array. If none is left, it becomes an ordinary array."""
+
+        def simplest(element: Any) -> Any:
+            if isinstance(element, Ratio):
+                top = self.simplify(element.top)
+                return top / element.bottom if isinstance(top, int) else Ratio(top, element.bottom)
+            return self.simplify(element)
+
+        if array.dtype == object:
+            array = mapped(simplest, array)
+            if any(isinstance(element, Size | Ratio) for element in array.flat):
+                return array
+        return array.astype(to_numpy(dtype), copy=False)
+
     def _variable(self, size: Dim, is_natural: bool = False) -> Dim:
         if size not in self._variables:
             expr = self._table.write(size)
@@ -103,17 +130,7 @@ class Sizes:
 
     def quotient(self, dividend: Iterable[Dim], divisor: Iterable[Dim]) -> Dim:
         """One product over another that divides it. TVM cannot cancel their common factors."""
-        above, below = _factors(dividend), _factors(divisor)
-        for factor in [each for each in below if isinstance(each, Size)]:
-            if factor in above:
-                above.remove(factor)
-                below.remove(factor)
-        numbers = [math.prod(f for f in side if isinstance(f, int)) for side in (above, below)]
-        common = math.gcd(*numbers) or 1
-        top, bottom = (
-            sizes.product(f for f in side if isinstance(f, Size)) * (number // common)
-            for side, number in zip((above, below), numbers, strict=True)
-        )
+        top, bottom = sizes.cancelled(dividend, divisor)
         return self.simplify(top // sizes.maximum(bottom, 1))
 
     def broadcast(self, shapes: Sequence[Shape]) -> list[Dim | None]:
@@ -152,16 +169,6 @@ def _columns(shapes: Sequence[Shape]) -> list[list[Dim]]:
     rank = max(map(len, shapes))
     columns = zip(*(with_rank(shape, rank) for shape in shapes), strict=True)
     return [[size for size in dict.fromkeys(column) if size != 1] for column in columns]
-
-
-def _factors(product: Iterable[Dim]) -> list[Dim]:
-    found: list[Dim] = []
-    for size in product:
-        if isinstance(size, Formula) and size.operation == "mul":
-            found += _factors([size.left, size.right])
-        else:
-            found.append(size)
-    return found
 
 
 def _without_limits(size: Dim) -> Dim:

@@ -1,9 +1,9 @@
-"""Matrix products."""
+"""Matmuls."""
 
 from tvm.relax import op
 
+from ...relax_graph import Tensor
 from ..node import Node, converter
-from ..tensor import Tensor
 
 
 @converter("MatMul")

@@ -5,7 +5,7 @@ from typing import Any
 
 from tvm import relax
 
-from ..relax.interface import named_span
+from ...relax.interface import named_span
 
 
 def name_calls(function: Any, names: Mapping[Any, str]) -> Any:
