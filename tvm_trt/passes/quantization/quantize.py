@@ -114,6 +114,7 @@ def _quantized_data(
     if found.smoothing is not None:
         data = editor.binary("mul", data, found.smoothing)
     steps = editor.emit(p.Quantize(dtype), [data, scale], dtype=dtype)
+    # Scales and result are float32: with float16 ones the matmul is faster, but overflows.
     return editor.emit(p.Dequantize(), [steps, scale], dtype="float32")
 
 

@@ -46,6 +46,7 @@ def build_plan(
         for number, parts in _parts(subgraph, refittable):
             _add_node(net, subgraph, number, parts, errors)
         _mark_outputs(net, subgraph)
+        # The optimization level stays at its default: no other was faster with TensorRT-RTX 1.6.
         config = builder.create_builder_config()
         if workspace is not None:
             config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace)

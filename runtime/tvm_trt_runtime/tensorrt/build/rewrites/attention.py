@@ -1,5 +1,7 @@
 """Attention as exporters write it leaves work outside TensorRT's one kernel for it."""
 
+# TensorRT's attention layer is no faster than the kernel that it fuses from these forms.
+
 import math
 
 from ....ir import Node, Tensor

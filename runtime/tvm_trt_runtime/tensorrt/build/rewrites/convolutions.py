@@ -109,6 +109,7 @@ def join_shortcut(editor: Editor[PassContext], node: Node) -> Tensor | None:
     left, right = (_convolution(editor, each) for each in found.nodes[1:])
     if not (left and right) or left.data is right.data:
         return None
+    # Merging a strided shortcut gains nothing.
     if any(c.window != _POINTWISE or c.kernel.shape[2:] != (1, 1) for c in (left, right)):
         return None
     kernel, (batch, _, *image) = np.concatenate([left.kernel, right.kernel], 1), left.data.shape

@@ -83,6 +83,7 @@ class _Heads(NamedTuple):
 @rewrite("matmul", dtype="float16")
 def merge_qkv(editor: Editor[PassContext], node: Node) -> Tensor | None:
     """Queries, keys and values come from one matmul, and one transposition."""
+    # No other layout of the merged matmul, nor a transposed weight, was faster.
     if node not in editor.notes:
         if not (first := _heads(editor, node)):
             return None
