@@ -56,5 +56,5 @@ CASES = [
 
 
 @over(CASES)
-def test_products(case, executor):
+def test_matmul(case, executor):
     check(case, executor)
