@@ -19,6 +19,7 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
 def to_json(record: Any) -> str:
+    # Not msgspec: it writes floats and non-ASCII differently, and this text's hash finds engines.
     text = json.dumps(record, default=_fields_of, separators=(",", ":"), allow_nan=False)
     if len(text) > MAX_JSON_BYTES:
         raise ModelError(f"the model's description is above the limit of {MAX_JSON_BYTES} bytes")
