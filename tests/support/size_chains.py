@@ -37,7 +37,7 @@ LAYERS = {
         high@ = ConvTranspose<strides=[2,2]>(low@, w2x2x2x2) {_SIZES} large@ = Shape(high@)
         new@ = Slice(large@, {{2}}, {{4}}) more@ = Sub(new@, old@) {_PAD}
         both@ = Concat<axis=1>(padded@, high@) c@ = Conv(both@, w2x4x2x2, w2) {_DAMP}
-        t@ = Tanh(small@) OUT = Pad(t@, {{0, 0, 1, 1, 0, 0, 1, 0}})""",
+        less@ = Mul(small@, {{0.2}}) t@ = Tanh(less@) OUT = Pad(t@, {{0, 0, 1, 1, 0, 0, 1, 0}})""",
 }
 RUNS = [{"h": 37, "w": 20}, {"h": 16, "w": 45}]
 

@@ -14,6 +14,10 @@ from ..ir import Subgraph
 from . import api, names
 
 
+class KernelFailure(ExecutionError):
+    """TensorRT could not compile or launch an engine's kernels."""
+
+
 class Context:
     """It serves one stream state, whose lock the caller holds."""
 
@@ -57,7 +61,7 @@ class Context:
     def _enqueue(self, stream: int) -> None:
         with api.collected_errors() as errors:
             if not self._context.execute_async_v3(stream):
-                raise failure("failed to run", self._subgraph, errors)
+                raise KernelFailure(described("failed to run", self._subgraph, errors))
 
     def _prepare(
         self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], state: StreamState
@@ -87,7 +91,8 @@ class Context:
                 errors.append(str(error))
         if errors:
             shapes = [list(buffer.shape) for buffer in inputs]
-            raise failure(f"refused the input shapes {shapes} of", self._subgraph, errors[:1])
+            what = f"refused the input shapes {shapes} of"
+            raise ExecutionError(described(what, self._subgraph, errors[:1]))
         for index, (buffer, (source, *_)) in enumerate(zip(outputs, self._results, strict=True)):
             shape = tuple(inferred[source])
             is_copy = index != source and math.prod(shape) == math.prod(buffer.shape)
@@ -106,6 +111,6 @@ class Context:
         return self._stand_ins[name].pointer
 
 
-def failure(what: str, subgraph: Subgraph, errors: Sequence[str]) -> ExecutionError:
+def described(what: str, subgraph: Subgraph, errors: Sequence[str]) -> str:
     reason = names.in_users_terms(" ".join(errors), subgraph)
-    return ExecutionError(f"TensorRT {what} {names.describe_span(subgraph)}: {reason}")
+    return f"TensorRT {what} {names.describe_span(subgraph)}: {reason}"

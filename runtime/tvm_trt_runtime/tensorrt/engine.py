@@ -20,7 +20,7 @@ from . import api, cache, names
 from .api import trt
 from .bindings import engine_facts
 from .build.plans import Plan
-from .context import Context, failure
+from .context import Context, KernelFailure, described
 from .refit import refit_engine
 
 _log = logging.getLogger("tvm_trt")
@@ -158,7 +158,7 @@ class Engine:
             with progress.step("Compiling GPU kernels"):
                 made = api.ExecutionContext(self._runtime, self._engine, self._kernels, specialized)
             if made.handle is None:
-                raise failure("cannot prepare", self._subgraph, errors)
+                raise KernelFailure(described("cannot prepare", self._subgraph, errors))
             if not made.has_cached_kernels:
                 # TensorRT rejects those of another driver.
                 self._kernels = None

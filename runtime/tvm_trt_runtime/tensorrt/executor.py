@@ -9,9 +9,11 @@ from .. import call_context
 from ..buffers import Buffer, match_shape
 from ..cuda import driver
 from ..cuda.stream_state import StreamStates
-from ..errors import BuildError, ExecutionError
+from ..errors import BuildError, ExecutionError, TvmTrtError
 from ..ir import Subgraph
 from . import profiles
+from .build.workarounds.unfused import warn_of_unfused
+from .context import KernelFailure
 from .engine import Engine
 from .plan_source import PlanSource
 from .shape_specialization import RecurringSizes
@@ -38,8 +40,29 @@ class TensorRtExecutor:
         self._recurring = RecurringSizes()
         self._lock = threading.Lock()
         self._latest: tuple[object, Engine] | None = None
+        self._fallback: TensorRtExecutor | None = None
 
     def run(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], stream: int) -> None:
+        try:
+            (self._fallback or self)._run(inputs, outputs, stream)
+        except KernelFailure as failure:
+            is_recording = call_context.current().capture or driver.is_being_captured(stream)
+            if self._fallback or is_recording or not self._fall_back(inputs, outputs, stream):
+                raise ExecutionError(str(failure)) from None
+            warn_of_unfused(failure)
+
+    def _fall_back(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], stream: int) -> bool:
+        """TensorRT-RTX compiles kernels on the GPU, so only there does a bad fusion show."""
+        source = dataclasses.replace(self._source, embedded=None, unfused=True)
+        fallback = TensorRtExecutor(self._subgraph, source, self._states)
+        try:
+            fallback._run(inputs, outputs, stream)
+        except TvmTrtError:
+            return False
+        self._fallback = fallback
+        return True
+
+    def _run(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], stream: int) -> None:
         index = outputs[0].gpu
         with driver.device(driver.current_device_index() if index is None else index) as gpu:
             has_work = any(0 not in buffer.shape for buffer in outputs)
@@ -81,6 +104,8 @@ class TensorRtExecutor:
 
     def refit(self, subgraph: Subgraph) -> None:
         """Take the weights of `subgraph`. No call may be under way."""
+        if self._fallback:
+            self._fallback.refit(subgraph)
         with self._lock:
             self._subgraph, self._latest = subgraph, None
             # Whatever goes wrong, no engine with the old weights stays.

@@ -35,6 +35,8 @@ class PlanSource:
     workspace: int | None = None
     # Whether each set of dynamic sizes gets an engine of its own.
     engine_per_size: bool = False
+    # Whether engines are built with as few fusions as possible.
+    unfused: bool = False
 
     def checked(self, subgraph: Subgraph) -> "PlanSource":
         """This source, without an engine that can serve no call of `subgraph` on any GPU."""
@@ -80,7 +82,12 @@ class PlanSource:
             else profiles.candidates(subgraph, sizes, previous)
         )
         return obtain_plan(
-            subgraph, wanted, gpu, refittable=self.refittable, workspace=self.workspace
+            subgraph,
+            wanted,
+            gpu,
+            refittable=self.refittable,
+            workspace=self.workspace,
+            unfused=self.unfused,
         )
 
     def without_engine(self, reason: str) -> "PlanSource":

@@ -103,6 +103,11 @@ def _layer(how: Resampling, extents: Shape, target: Shape) -> p.Resize | None:
     if len(target) == 1 or any(isinstance(size, sizes.Size) and size.subtracts for size in target):
         return None
     if how.filter.method == "linear":
+        changes = [new - old for old, new in zip(extents, target, strict=True)]
+        known = [change for change in changes if isinstance(change, int)]
+        if known and min(known) < 0 < max(known):
+            # TensorRT-RTX 1.6 may then show other resizes of the image only the rows that it read.
+            return None
         # A single output pixel is a special case of the last two modes.
         is_wide = all(isinstance(size, int) and size > 1 for size in target)
         modes: dict[str, Any] = {"asymmetric": "asymmetric", "half_pixel": "half_pixel"}

@@ -1,7 +1,7 @@
-"""Computes in float64 the functions that TVM's flag `--use_fast_math` spoils in narrower types.
+"""Computes precisely what TVM's flag `--use_fast_math` spoils in types narrower than float64.
 
 With it, a power of a negative number is NaN, and the sine of a large angle has no right digit.
-A quotient may be one digit too large, so that RoiAlign's ceil(21 / 7) is 4.
+A quotient may be off in its last digit, so that ceil(21 / 7) is 4, or a size is one too small.
 """
 
 from typing import Any
@@ -18,7 +18,14 @@ _NARROW = ("float32", "float16", "bfloat16")
 
 @kernel_pass
 def use_precise_math(function: Any) -> Any:
-    return function.with_body(tvm_ffi.structural_map(function.body, (tvm.ir.Call, _widened)))
+    body = tvm_ffi.structural_map(function.body, (tvm.ir.Call, _widened))
+    return function.with_body(tvm_ffi.structural_map(body, (tirx.Div, _rounded_exactly)))
+
+
+def _rounded_exactly(quotient: Any) -> Any:
+    if str(quotient.ty.dtype) != "float32":
+        return quotient
+    return tirx.call_pure_extern("float32", "__fdiv_rn", quotient.a, quotient.b)
 
 
 def _widened(call: Any) -> Any:

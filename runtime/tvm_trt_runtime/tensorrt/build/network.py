@@ -8,6 +8,7 @@ from ...cuda import driver
 from ...errors import BuildError
 from ...ir import Node, Subgraph, Tensor
 from ...ir.dtypes import BYTES
+from ...ir.rewriter import Rewritten
 from ...system.interrupts import interruptible
 from .. import api, names
 from ..api import DTYPES, trt
@@ -35,6 +36,7 @@ def build_plan(
     refittable: bool = False,
     workspace: int | None = None,
     architecture: str | None = None,
+    unfused: bool = False,
 ) -> bytes:
     """`architecture` is that of the GPU that is to run the plan, if that is known."""
     if not api.BUILDS_WITHOUT_GPU:
@@ -43,7 +45,7 @@ def build_plan(
         builder = trt.Builder(api.LOGGER)
         net = NetworkContext(api.create_network(builder), refittable)
         _add_inputs(net, subgraph)
-        for number, parts in _parts(subgraph, refittable):
+        for number, parts in _parts(subgraph, prepared(subgraph, refittable, unfused)):
             _add_node(net, subgraph, number, parts, errors)
         _mark_outputs(net, subgraph)
         # The optimization level stays at its default: no other was faster with TensorRT-RTX 1.6.
@@ -61,10 +63,10 @@ def build_plan(
     return bytes(plan)
 
 
-def _parts(subgraph: Subgraph, refittable: bool) -> Iterator[tuple[int, list[Node]]]:
+def _parts(subgraph: Subgraph, rewritten: Rewritten) -> Iterator[tuple[int, list[Node]]]:
     """The number of each node that is needed, and the nodes to build in its place."""
     numbers = {node: number for number, node in enumerate(subgraph.nodes)}
-    origins = prepared(subgraph, refittable).origins
+    origins = rewritten.origins
     for origin, parts in itertools.groupby(origins, origins.__getitem__):
         yield numbers[origin], list(parts)
 

@@ -4,7 +4,9 @@ from ...ir import Subgraph
 from ...ir.rewriter import Pass, PassContext, Rewritten, run_passes
 from .. import api
 from .rewrites import attention, convolutions, matmuls
-from .workarounds import fusions, grouped
+from .workarounds import convolutions as faulty_convolutions
+from .workarounds import fusions
+from .workarounds.unfused import isolate_layers
 
 REWRITES: tuple[Pass[PassContext], ...] = (
     attention.simplify_scores,
@@ -17,8 +19,10 @@ REWRITES: tuple[Pass[PassContext], ...] = (
 )
 # They come last, since a rewrite may make a form that TensorRT gets wrong.
 WORKAROUNDS: tuple[Pass[PassContext], ...] = (
-    grouped.convolve_dilated_input,
-    grouped.unfuse_grouped,
+    faulty_convolutions.convolve_dilated_input,
+    faulty_convolutions.unfuse_convolution,
+    fusions.keep_bias_of_gate,
+    fusions.separate_resizes,
     fusions.unfuse_dequantization,
     fusions.copy_self_matmul,
     fusions.detach_from_window,
@@ -26,7 +30,9 @@ WORKAROUNDS: tuple[Pass[PassContext], ...] = (
 )
 
 
-def prepared(subgraph: Subgraph, refittable: bool) -> Rewritten:
+def prepared(subgraph: Subgraph, refittable: bool, unfused: bool = False) -> Rewritten:
     """Inputs and outputs stay the same objects."""
     passes = (*REWRITES, *WORKAROUNDS) if api.GAINS_FROM_REWRITES else WORKAROUNDS
+    if unfused:
+        passes = (isolate_layers, *WORKAROUNDS)
     return run_passes(passes, subgraph, PassContext(refittable))

@@ -1,9 +1,10 @@
 """Gets a subgraph's plan from the cache, or builds it."""
 
-import functools
 import logging
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from ...cuda import driver
 from ...format.embedded import EngineFacts
@@ -15,6 +16,7 @@ from .. import api, cache
 from ..profiles import Profile
 from .network import Refused, build_plan
 from .revision import REVISION
+from .workarounds.unfused import warn_of_unfused
 
 _log = logging.getLogger("tvm_trt")
 
@@ -35,14 +37,15 @@ def obtain_plan(
     *,
     refittable: bool = False,
     workspace: int | None = None,
+    unfused: bool = False,
 ) -> Plan:
     """The plan of the first profile that is cached, or else of the first that TensorRT takes."""
-    settings = refittable, workspace, __version__, REVISION, api.VERSION, gpu
+    settings = refittable, workspace, __version__, REVISION, api.VERSION, gpu, unfused
     content = cache.cache_key(subgraph_to_json(subgraph), *settings)
     keyed = {cache.cache_key(content, sorted(each.items())): each for each in profiles}
     if plan := _cached(keyed):
         return plan
-    build = functools.partial(
+    build = partial(
         build_plan,
         subgraph,
         refittable=refittable,
@@ -51,7 +54,15 @@ def obtain_plan(
     )
     # One lock for all candidates, so that those who wait do not try the refused ones again.
     with cache.building(next(iter(keyed))):
-        return _cached(keyed) or _build(subgraph, keyed, build)
+        try:
+            return _cached(keyed) or _build(subgraph, keyed, partial(build, unfused=unfused))
+        except Refused as refusal:
+            if refusal.node is None and not unfused:
+                with suppress(Refused):
+                    plan = _build(subgraph, keyed, partial(build, unfused=True))
+                    warn_of_unfused(refusal)
+                    return plan
+            raise
 
 
 def _cached(keyed: Mapping[str, Profile]) -> Plan | None:

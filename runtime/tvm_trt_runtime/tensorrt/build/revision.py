@@ -4,16 +4,23 @@ Raise it with any change to those. The cache then starts afresh. An engine in a 
 serving, unless a later revision is listed here as mending its subgraph.
 """
 
-from collections.abc import Callable
-
 from ...ir import Subgraph
-from .workarounds.grouped import has_faulty_form
+from ...ir.rewriter import Pass, PassContext
+from .workarounds import convolutions, fusions
 
 REVISION = 2
 
-# For each revision that mends wrong engines, which subgraphs had them.
-_MENDS: dict[int, Callable[[Subgraph], bool]] = {2: has_faulty_form}
+# For each revision that mends wrong engines, the workarounds that it brought.
+_MENDS: dict[int, tuple[Pass[PassContext], ...]] = {
+    2: (
+        convolutions.convolve_dilated_input,
+        convolutions.unfuse_convolution,
+        fusions.keep_bias_of_gate,
+        fusions.separate_resizes,
+    ),
+}
 
 
 def is_outdated(revision: int, subgraph: Subgraph) -> bool:
-    return any(number > revision and mends(subgraph) for number, mends in _MENDS.items())
+    later = (each for number, passes in _MENDS.items() if number > revision for each in passes)
+    return any(each(subgraph, PassContext()) for each in later)

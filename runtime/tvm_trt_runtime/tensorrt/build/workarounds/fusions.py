@@ -12,6 +12,8 @@ from ....ir.patterns import op
 from ....ir.rewriter import Editor, PassContext, constant, rewrite
 
 _FORMS = ("reshape", "transpose", "cast", "broadcast", "dequantize")
+# TensorRT may take the last two for a ReLU.
+_GATES = ("relu", "gelu_erf", "gelu_tanh", "clip", "max")
 _ROUNDED_QUOTIENT = op("round", op("div", "dividend", "divisor", shared=True))
 
 
@@ -73,6 +75,51 @@ def detach_from_window(editor: Editor[PassContext], node: Node) -> Tensor | None
     elif found and (is_pointwise(node) or is_view(node) or kind(node) == "concat"):
         convolved[node.outputs[0]] = all(found) and not is_view(node)
     return None
+
+
+@rewrite("matmul")
+def keep_bias_of_gate(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """Fused with a ReLU or a GELU and a multiplication, as in GeGLU, a matmul loses its bias."""
+    if kind(node) not in _GATES or node.outputs[0].dtype not in dtypes.FLOATS:
+        return None
+    sums = _makers_behind(editor, node, ("add", "sub"))
+    if not any(_makers_behind(editor, each, ("matmul",)) for each in sums):
+        return None
+    reached = list(node.outputs)
+    for user in (user for tensor in reached for user in editor.users[tensor]):
+        if kind(user) in ("mul", "pow"):
+            return _barrier(editor, editor.with_operands(node, node.inputs))
+        reached += user.outputs if _keeps_values(user) else ()
+    return None
+
+
+def _makers_behind(flow: Dataflow, node: Node, kinds: tuple[str, ...]) -> list[Node]:
+    makers = (flow.makers.get(flow.origin(each, _keeps_values)) for each in node.inputs)
+    return [maker for maker in makers if maker and kind(maker) in kinds]
+
+
+def _keeps_values(node: Node) -> bool:
+    return is_view(node) or kind(node) in ("slice", "cast")
+
+
+@rewrite("resize")
+def separate_resizes(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """If a resize shrinks one axis and enlarges another, other resizes of its input may see only
+    the rows that it has read. A copy mends most such cases; gathers avoid the static ones."""
+    if kind(node) != "resize":
+        return None
+    data, sizes = node.inputs
+    resizes = [user for user in editor.users[data] if kind(user) == "resize"]
+    if len(resizes) < 2 or not any(map(_may_shrink_and_enlarge, resizes)):
+        return None
+    return editor.with_operands(node, [copied(editor, data, 1), sizes])
+
+
+def _may_shrink_and_enlarge(resize: Node) -> bool:
+    pairs = zip(resize.inputs[0].shape[2:], resize.outputs[0].shape[2:], strict=True)
+    changes = [b - a if isinstance(a, int) and isinstance(b, int) else None for a, b in pairs]
+    known = [change for change in changes if change is not None]
+    return len(known) < len(changes) or min(known) < 0 < max(known)
 
 
 @rewrite("round", dtype="float32")

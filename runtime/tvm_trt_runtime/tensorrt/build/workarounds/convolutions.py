@@ -1,21 +1,19 @@
-"""Works around the faults of TensorRT-RTX 1.6 in grouped and depthwise convolutions."""
+"""Works around the faults of TensorRT-RTX 1.6 in convolutions with groups, uneven padding or an
+odd number of channels."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from ....ir import Node, Subgraph, Tensor
+from ....ir import Node, Tensor
 from ....ir import primitives as p
 from ....ir.dataflow import Dataflow, is_dynamic
 from ....ir.rewriter import Editor, PassContext, constant, derived_size, rewrite
 from .fusions import copied
 
 
-def has_faulty_form(subgraph: Subgraph) -> bool:
-    flow = Dataflow(subgraph)
-    return any(_is_dynamic_deconvolution(n) or _fuses_badly(flow, n) for n in subgraph.nodes)
-
-
 @rewrite("convolution", "deconvolution")
-def unfuse_grouped(editor: Editor[PassContext], node: Node) -> Tensor | None:
+def unfuse_convolution(editor: Editor[PassContext], node: Node) -> Tensor | None:
     """A copy keeps the pointwise nodes that follow out of the convolution's kernel."""
     if not _fuses_badly(editor, node):
         return None
@@ -23,24 +21,23 @@ def unfuse_grouped(editor: Editor[PassContext], node: Node) -> Tensor | None:
 
 
 def _fuses_badly(flow: Dataflow, node: Node) -> bool:
-    if not isinstance(node.op, p.Convolution | p.Deconvolution) or node.op.groups == 1:
+    if not isinstance(node.op, p.Convolution | p.Deconvolution):
+        return False
+    window, channels = node.op.window, node.outputs[0].shape[1]
+    is_irregular = window.pad_before != window.pad_after or int(channels) % 8
+    if node.op.groups == 1 and not (is_irregular and isinstance(node.op, p.Convolution)):
         return False
     epilogue = flow.epilogue(node.outputs[0])
     if isinstance(node.op, p.Deconvolution):
         # With a cast, which some activations hold too, there is no kernel for it.
         return bool(epilogue)
-    # With a second tensor, as in a residual block, the kernel for any shape writes nothing.
+    # With a second tensor, as in a residual block, the kernel for any shape writes nothing,
+    # or to a misaligned address.
     own = {tensor for each in (node, *epilogue) for tensor in each.outputs}
     joined = (
         t for each in epilogue if isinstance(each.op, p.Binary | p.Select) for t in each.inputs
     )
     return is_dynamic(node.inputs[0]) and not all(t in own or t.weight for t in joined)
-
-
-def _is_dynamic_deconvolution(node: Node) -> bool:
-    return (
-        isinstance(node.op, p.Deconvolution) and node.op.groups > 1 and is_dynamic(node.inputs[0])
-    )
 
 
 @rewrite("deconvolution")
@@ -50,10 +47,14 @@ def convolve_dilated_input(editor: Editor[PassContext], node: Node) -> Tensor | 
     Specializing its kernel crashes the process from 9 outputs a group on. And in one dimension
     the kernel for any shape writes only the first item of the batch.
     """
-    if not _is_dynamic_deconvolution(node):
-        return None
+    is_grouped = isinstance(node.op, p.Deconvolution) and node.op.groups > 1
+    is_faulty = is_grouped and is_dynamic(node.inputs[0])
+    return as_convolution(editor, node, node.inputs) if is_faulty else None
+
+
+def as_convolution(editor: Editor[PassContext], node: Node, inputs: Sequence[Tensor]) -> Tensor:
     assert isinstance(node.op, p.Deconvolution)
-    (data, kernel, *bias), window = node.inputs, node.op.window
+    (data, kernel, *bias), window = inputs, node.op.window
     before, after = [], []
     for axis, stride in enumerate(window.strides):
         data = _dilated(editor, data, 2 + axis, stride)
