@@ -92,7 +92,8 @@ class GraphRunner:
                 for copy in _COPIES:
                     direct: Direct | None = graphs.get((copy, *key))
                     if direct and direct.is_free():
-                        return ordered(self._tvm, direct.run(), gpu, chosen)
+                        results = direct.run()
+                        return results if direct.waits else ordered(self._tvm, results, gpu, chosen)
         return None
 
     def run(self, inputs: Sequence[Any], gpu: int, stream: int, to_host: bool) -> list[Any] | None:

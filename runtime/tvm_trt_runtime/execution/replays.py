@@ -42,6 +42,8 @@ class _Replay:
         self._recording = recording
         self._state = recording.state
         counts = recording.result.row_counts
+        # Whether the results are complete when a call returns.
+        self.waits = bool(counts)
         self._counts = {i: (ctypes.c_int64(), tvm.address(each)) for i, each in counts.items()}
 
     def _rows(self) -> dict[int, int]:
