@@ -74,6 +74,7 @@ def _parse_arguments() -> argparse.Namespace:
     add(
         "--only", nargs="+", default=["*"], metavar="PATTERN", help="models by name, as in '*bert*'"
     )
+    add("--stock-passes", action="store_true", help="partition ONNX models by TVM's passes")
     add("--small", action="store_true", help="use variants with one or two layers")
     add("--jobs", type=int, default=1, help="models to work on at once")
     add("--workdir", type=Path, default=Path(tempfile.gettempdir(), "tvm_trt_models"))
@@ -97,6 +98,8 @@ def _check(files: Files, arguments: argparse.Namespace) -> tuple[bool, str]:
 
     if not files.is_prepared():
         raise RuntimeError(f"{files.folder} is not prepared: run with --prepare first")
+    if arguments.stock_passes:
+        return _check_stock_passes(files, arguments.executor, TOLERANCE[arguments.executor])
     executor, steps = arguments.executor, "benchmarks.models.check"
     target = arguments.target or target_for(executor)
     report, compiling = _in_new_process(files, f"{steps}.compile_and_export", files, target)
@@ -110,6 +113,14 @@ def _check(files: Files, arguments: argparse.Namespace) -> tuple[bool, str]:
     row = _ROW.format(files.entry.name, *counts, *figures, "ok" if passed else "MISS")
     reasons = [f"    {each['count']} x {each['op']}: {each['reason']}" for each in fallbacks]
     return passed, "\n".join([row, *reasons])
+
+
+def _check_stock_passes(files: Files, executor: str, tolerance: float) -> tuple[bool, str]:
+    function = "benchmarks.models.stock_passes.check"
+    (partitions, left, error), seconds = _in_new_process(files, function, files, executor)
+    passed = partitions == 1 and not left and error <= tolerance
+    figures = (partitions, len(left), f"{error:.1e}", f"{seconds:.1f}", "")
+    return passed, _ROW.format(files.entry.name, "", *figures, "ok" if passed else f"MISS {left}")
 
 
 def _in_new_process(files: Files, function: str, *arguments: Any) -> tuple[Any, float]:

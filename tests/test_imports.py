@@ -12,15 +12,17 @@ ROOT = Path(__file__).parents[1]
 LAYERS = {
     "tvm_trt": [
         "__main__",
-        "cli compat",
+        "cli compat tvmc",
         "verification timing",
         "compiler",
+        "registration",
         "offloading",
         "observing",
         "sources",
         "importers building user_rules input_names",
         "frontends",
         "relax relay",
+        "byoc",
         "partitioning",
         "passes",
         "report",

@@ -2,9 +2,10 @@
 
 from tvm_trt_runtime import Model, TvmTrtError, __version__, build_engines, load
 
+from . import registration
 from .building import CompiledModel
 from .compiler import compile
-from .frontends import partition_report
+from .frontends import partition_report, pattern_table
 from .lowering import Call, GraphBuilder, Unsupported, Value
 from .offloading import partition_for_tensorrt
 from .options import Options
@@ -29,6 +30,9 @@ __all__ = [
     "load",
     "partition_for_tensorrt",
     "partition_report",
+    "pattern_table",
     "rule",
     "verify",
 ]
+
+registration.register()

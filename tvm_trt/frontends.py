@@ -13,6 +13,7 @@ from tvm_trt_runtime.format.bundle import Bundle
 
 from .lowering.rules import RuleSet
 from .options import Options
+from .partitioning.table import WHOLE_TABLE, Request
 from .report import Report
 
 Params = Mapping[str, Any]
@@ -28,8 +29,17 @@ class Frontend(Protocol):
     def rename_parameters(self, mod: Any, names: Mapping[int, str]) -> Any: ...
     def retype_main(self, mod: Any, weights: Collection[str], dtype: str) -> Any: ...
     def partition_module(
-        self, mod: Any, params: Params | None, options: Options, device: Any = None
+        self,
+        mod: Any,
+        params: Params | None,
+        options: Options,
+        device: Any = None,
+        request: Request = WHOLE_TABLE,
     ) -> Any: ...
+
+    def pattern_table(self, codegen: str = ...) -> list[Any]: ...
+    def register_patterns(self, codegen: str) -> None: ...
+    def register_codegen(self, name: str) -> None: ...
 
     def stored_container(self, mod: Any) -> np.ndarray: ...
     def stored_report(self, mod: Any) -> str | None: ...
@@ -49,6 +59,15 @@ def frontend() -> Frontend:
     from . import relax
 
     return relax
+
+
+def pattern_table() -> list[Any]:
+    """The patterns of all that TensorRT can run, in the form that the installed TVM takes.
+
+    An entry is `(name, pattern, check)` for Relay, and a `FusionPattern` for Relax. A name holds
+    its ops, as "tvm_trt.nn.pad" and "tvm_trt.nn.conv2d+add+nn.relu" do.
+    """
+    return frontend().pattern_table()
 
 
 def partition_report(mod: Any) -> Report:

@@ -2,9 +2,14 @@
 
 # TVM's own integration holds the name "tensorrt".
 CODEGEN = "tvm_trt"
+# The names that our codegen answers to in this process.
+CODEGENS: set[str] = set()
 # Attributes of a partitioned module or of its functions.
 CONTAINER = "tvm_trt.container"
 REPORT = "tvm_trt.report"
+# Attributes of a partition: its subgraph in the container, and a hash of the body that gave that.
+NUMBER = "tvm_trt.number"
+DIGEST = "tvm_trt.digest"
 # Attributes of `main` in which an importer leaves names, as JSON: those of the outputs, and for
 # Relay, whose dynamic sizes are nameless, those of each input's dimensions.
 OUTPUT_NAMES = "tvm_trt.output_names"

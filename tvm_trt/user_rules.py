@@ -18,6 +18,7 @@ from .lowering import Call, GraphBuilder, Unsupported, Value
 from .lowering.rules import F, Lower, ResultType
 from .lowering.sizes import Symbol
 from .partitioning import tensors_in
+from .stubs import CODEGENS
 
 
 class RuleError(TvmTrtError):
@@ -42,6 +43,8 @@ def rule(*ops: str, limits: str = "") -> Callable[[F], F]:
 
     def register(lower: F) -> F:
         frontend().RULES.rule(*ops, limits=limits)(_guarded(lower))
+        for codegen in CODEGENS:
+            frontend().register_patterns(codegen)
         return lower
 
     return register

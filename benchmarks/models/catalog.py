@@ -26,6 +26,7 @@ ENTRIES = (
     Entry("distilgpt2", "relax", "onnx", "language.distilgpt2"),
     Entry("whisper_tiny_encoder", "relax", "onnx", "speech.whisper_tiny_encoder"),
     Entry("mobilenet_v2", "relax", "onnx", "mobilenet.mobilenet_v2"),
+    Entry("tiny_yolov3", "relax", "onnx", "vision.tiny_yolov3"),
     Entry("resnet50_torch", "relax", "pt2", "vision.resnet50"),
     Entry("minilm_torch", "relax", "pt2", "language.minilm"),
     Entry("siglip_torch", "relax", "pt2", "robot.siglip_tower"),

@@ -67,6 +67,11 @@ class Model:
         cuda_graphs: bool | None = None,
     ) -> None:
         manifest = self._manifest = library.bundle.manifest
+        if not manifest.describes_main:
+            raise FormatError(
+                f"{library.path} was partitioned by TVM's own passes, so it does not list its "
+                "inputs. Run it with TVM's calls, or give the module to tvm_trt.compile."
+            )
         self.inputs: tuple[TensorSpec, ...] = manifest.inputs
         self.outputs: tuple[TensorSpec, ...] = manifest.outputs
         self.weights: tuple[TensorSpec, ...] = tuple(

@@ -10,7 +10,7 @@ import pytest
 import tvm
 
 import tvm_trt
-from tests.support import ir
+from tests.support import byoc, ir
 from tests.support.cases import Case, Dynamic
 from tests.support.checks import TOLERANCE, assert_close
 from tests.support.data import random
@@ -266,3 +266,25 @@ def test_pruning_says_what_to_use(caplog):
 def test_a_bad_setting_is_refused(arguments, message):
     with pytest.raises(OptionsError, match=message):
         compat.partition_for_tensorrt(small(), **arguments)
+
+
+@pytest.mark.parametrize(
+    ("batch", "shape", "count"),
+    [(2, (2, 3, 2), 1), (2, (2, 6), 1), ("n", (-1, 3, 2), 1), ("n", (-1, 6), 1), ("n", (-1, 3), 0)],
+)
+def test_a_lone_reshape_is_offloaded_unless_it_moves_the_batch(batch, shape, count, monkeypatch):
+    monkeypatch.setenv("TVM_TRT_EXECUTOR", "reference")
+    x = random(2, 6)
+    mod = byoc.module(lambda x: ir.op.reshape(x, shape), Dynamic((batch, 6), x))
+    mod = compat.partition_for_tensorrt(mod)
+    assert len(byoc.partitions(mod, "tensorrt")) == count
+    assert_close(byoc.run(mod, x)[0], x.reshape(shape), 0)
+
+
+def test_stock_passes_take_its_table_under_the_name_tensorrt(executor, monkeypatch):
+    monkeypatch.setenv("TVM_TRT_EXECUTOR", executor)
+    mod = byoc.padded_convolution()
+    partitioned = ir.stock_passes(mod, compat.pattern_table())
+    assert len(byoc.partitions(partitioned, "tensorrt")) == 1 and not ir.ops_outside(partitioned)
+    (actual,), (expected,) = byoc.run(partitioned, byoc.IMAGE), ir.plain_tvm(mod)(byoc.IMAGE)
+    assert_close(actual, expected, TOLERANCE[executor])

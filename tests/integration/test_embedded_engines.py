@@ -70,9 +70,9 @@ def test_it_starts_with_an_empty_cache_and_builds_nothing(folder, executor, log,
 
 def test_what_the_runtime_decides_by_is_stored(folder):
     with Library(folder / "built.so") as library:
-        (engine,), (subgraph,) = library.engines, library.bundle.subgraphs
-        assert engine.record.facts == engine_facts(subgraph)
-        assert [binding.name for binding in engine.record.facts.inputs] == ["input0"]
+        for engine, subgraph in zip(library.engines, library.bundle.subgraphs, strict=True):
+            assert engine.record.facts == engine_facts(subgraph)
+            assert [binding.name for binding in engine.record.facts.inputs] == ["input0"]
         tvms = bridge.connect()
         module = library.load_code(lambda path: tvms.load_module(path, None))
         assert library.facts == tvms.inspect(module, library.bundle.manifest, library.mentions)

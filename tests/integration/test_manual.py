@@ -9,6 +9,7 @@ import onnxruntime
 import pytest
 
 import tvm_trt
+from tests.support import byoc
 from tests.support.checks import assert_close
 from tests.support.data import random
 from tests.support.machine import FRONTEND, target_for
@@ -142,3 +143,13 @@ def test_the_architecture_draws_the_layers_that_are_enforced():
     rows = re.findall(r"^\| (`[\w` ]+`) \|", text, re.MULTILINE)
     enforced = [*LAYERS["tvm_trt"], *LAYERS["tvm_trt_runtime"]]
     assert [row.replace("`", "") for row in rows] == enforced
+
+
+def test_the_walk_through_byoc(executor, monkeypatch):
+    monkeypatch.setenv("TVM_TRT_EXECUTOR", executor)
+    (code,) = examples("docs/byoc.md", "python")
+    names, x = run_code(code, "cuda"), np.ones((1, 1, 4, 4), "float32")
+    for mod in (names["partitioned"], names["by_tvm"]):
+        (text,) = map(str, byoc.partitions(mod).values())
+        assert "tvm_trt.nn.pad" in text and "tvm_trt.nn.conv2d+nn.relu" in text
+        assert byoc.run(mod, x)[0][0, 0, :2].tolist() == [[0, 3, 3, 0], [3, 9, 9, 3]]

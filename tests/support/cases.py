@@ -1,11 +1,14 @@
 """The op cases of both front ends."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 import pytest
 
 import tvm_trt
 from tests.support.checks import check_model
+from tvm_trt.frontends import frontend
+from tvm_trt.partitioning.worth import NO_ARITHMETIC
 
 
 @dataclass
@@ -51,6 +54,13 @@ class Case:
 
 def over(cases):
     return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
+
+
+def assert_table_agrees(mod, unmatched):
+    """The ops that no pattern's check takes are those that the pass's rules refuse."""
+    fallbacks = tvm_trt.partition_report(tvm_trt.partition_for_tensorrt(mod)).fallbacks
+    refused = Counter(f.op for f in fallbacks if f.reason != NO_ARITHMETIC for _ in range(f.count))
+    assert Counter(op for op in unmatched if op in frontend().ops_for_rules()) == refused
 
 
 def check_case(case, mod, plain_tvm, executor):

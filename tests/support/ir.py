@@ -12,7 +12,7 @@ if FRONTEND == "relax":
     from tvm import relax
     from tvm.relax import op
 
-    from tests.support.relax import check, const, module, plain_tvm
+    from tests.support.relax import check, const, module, ops_outside, plain_tvm, stock_passes
     from tvm_trt.relax.rules import RULES
 
     matmul, concat, transpose = op.matmul, op.concat, op.permute_dims
@@ -21,14 +21,15 @@ else:
     from tvm import relay
     from tvm.relay import op
 
-    from tests.support.relay import check, const, module, plain_tvm
+    from tests.support.relay import check, const, module, ops_outside, plain_tvm, stock_passes
     from tvm_trt.relay.rules import RULES
 
     matmul, concat, transpose = op.nn.matmul, op.concatenate, op.transpose
     cast = op.cast
 
 __all__ = [
-    "RULES", "cast", "check", "concat", "const", "matmul", "module", "op", "plain_tvm", "transpose",
+    "RULES", "cast", "check", "concat", "const", "matmul", "module", "op", "ops_outside",
+    "plain_tvm", "stock_passes", "transpose",
 ]  # fmt: skip
 
 IN_FLOAT64 = {"astype" if FRONTEND == "relax" else "cast": "float64", "sqrt": "float64"}

@@ -2,9 +2,12 @@
 
 import numpy as np
 import tvm
+import tvm_ffi
 from tvm import relax
 
-from tests.support.cases import check_case
+import tvm_trt
+from tests.support.cases import assert_table_agrees, check_case
+from tvm_trt.relax.empty_slices import with_empty_slices
 
 
 def const(array, dtype=None):
@@ -46,5 +49,38 @@ def plain_tvm(mod):
     return lambda *arrays: flatten(machine["main"](*map(tvm.runtime.tensor, arrays)))
 
 
+def stock_passes(mod, patterns):
+    return relax.transform.MergeCompositeFunctions()(
+        relax.transform.FuseOpsByPattern(patterns)(mod)
+    )
+
+
+def calls_in(function):
+    calls = []
+    tvm_ffi.structural_walk(function.body, (relax.Call, calls.append))
+    return [call for call in calls if isinstance(call.op, tvm.ir.Op)]
+
+
+def ops_outside(mod):
+    """The ops that main calls itself, in no composite or partition."""
+    return [call.op.name.removeprefix("relax.") for call in calls_in(mod["main"])]
+
+
+def unmatched_ops(mod):
+    """Nothing is fused, since TVM cannot do that to all dynamic shapes."""
+    matched = set()
+
+    def noting(check):
+        return lambda found: bool(check(found) and matched.update(found.matched_bindings.values()))
+
+    table = [(each.name, each.pattern, {}, noting(each.check)) for each in tvm_trt.pattern_table()]
+    relax.transform.FuseOpsByPattern(table)(mod)
+    left = (call for call in calls_in(mod["main"]) if call not in matched)
+    return [call.op.name.removeprefix("relax.") for call in left]
+
+
 def check(case, executor):
-    return check_case(case, module(case), plain_tvm, executor)
+    mod = module(case)
+    # TVM declares a negative size for some slices, which no back end could be given.
+    assert_table_agrees(mod, unmatched_ops(with_empty_slices(mod)))
+    return check_case(case, mod, plain_tvm, executor)

@@ -4,7 +4,8 @@ import numpy as np
 import tvm
 from tvm import relay
 
-from tests.support.cases import check_case
+import tvm_trt
+from tests.support.cases import assert_table_agrees, check_case
 from tests.support.machine import LLVM
 from tvm_trt_runtime.bridge.relay import from_numpy, to_numpy
 
@@ -45,5 +46,37 @@ def plain_tvm(mod):
     return lambda *arrays: flatten(machine.run(*(from_numpy(array, None) for array in arrays)))
 
 
+def match(mod, patterns):
+    return relay.transform.MergeComposite(patterns)(relay.transform.InferType()(mod))
+
+
+def stock_passes(mod, patterns, include_non_call_ops=False):
+    codegen = patterns[0][0].partition(".")[0] if patterns else "tvm_trt"
+    mod = relay.transform.AnnotateTarget(codegen, include_non_call_ops)(match(mod, patterns))
+    mod = relay.transform.PartitionGraph()(relay.transform.MergeCompilerRegions()(mod))
+    return relay.transform.InferType()(mod)
+
+
+def ops_outside(mod):
+    """The ops that main calls itself, in no composite or partition."""
+    found = []
+
+    class Visitor(relay.ExprVisitor):
+        def visit_call(self, call):
+            if isinstance(call.op, tvm.ir.Op):
+                found.append(call.op.name)
+            for argument in call.args:
+                self.visit(argument)
+
+    Visitor().visit(mod["main"].body)
+    return found
+
+
+def unmatched_ops(mod):
+    return ops_outside(match(mod, tvm_trt.pattern_table()))
+
+
 def check(case, executor):
-    return check_case(case, module(case), plain_tvm, executor)
+    mod = module(case)
+    assert_table_agrees(mod, unmatched_ops(mod))
+    return check_case(case, mod, plain_tvm, executor)

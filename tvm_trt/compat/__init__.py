@@ -10,15 +10,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from tvm_trt_runtime import bridge
-from tvm_trt_runtime.errors import UnavailableError
 from tvm_trt_runtime.execution import conversion as at_load
 from tvm_trt_runtime.system.notices import warn_once
 
 from .. import frontends, offloading
+from ..byoc import packing
 from ..options import Options
+from ..partitioning.table import Request
+from ..stubs import CODEGEN
 from . import conversion, settings
+from .late_settings import with_settings
 
-# This registers the codegen that the hooks wrap, and says so if there is no TVM.
+# This says so if there is no TVM.
 frontends.frontend()
 
 from . import targets  # noqa: E402
@@ -32,11 +35,22 @@ __all__ = [
     "is_tensorrt_compiler_enabled",
     "is_tensorrt_runtime_enabled",
     "partition_for_tensorrt",
+    "pattern_table",
     "prune_tensorrt_subgraphs",
 ]
 
 _hooks = importlib.import_module(f".{bridge.installed_frontend()}_hooks", __name__)
 at_load.converter = conversion.executor_for
+packing.ADJUSTMENTS.append(lambda container: with_settings(container, _hooks.settings_of_build()))
+
+_CODEGEN = CODEGEN if _hooks.HAS_OWN_CODEGEN else targets.KIND
+frontends.frontend().register_codegen(_CODEGEN)
+frontends.frontend().register_patterns(_CODEGEN)
+
+
+def pattern_table() -> list[Any]:
+    """`tvm_trt.pattern_table()`, under the name "tensorrt" unless TVM has its own."""
+    return frontends.frontend().pattern_table(_CODEGEN)
 
 
 def partition_for_tensorrt(
@@ -58,14 +72,15 @@ def partition_for_tensorrt(
     given = {} if target is None else targets.settings_of(target)
     with _hooks.taking_scoped_settings() as scoped:
         chosen = settings.as_options(scoped | given | settings.checked(keywords), options)
-        return offloading.partition_for_tensorrt(mod, params, options=chosen)
+        request = Request(codegen=_CODEGEN, offloads_reshapes=True)
+        return offloading.partition_as_requested(mod, params, chosen, request)
 
 
 def prune_tensorrt_subgraphs(mod: Any) -> Any:
     """Returns `mod`, since no partition is made that would have to be taken back."""
     warn_once(
         "prune_tensorrt_subgraphs has no effect. "
-        "Give remove_no_mac_subgraphs to partition_for_tensorrt."
+        "Give remove_no_mac_subgraphs to partition_for_tensorrt.",
     )
     return mod
 
@@ -77,11 +92,7 @@ def is_tensorrt_compiler_enabled() -> bool:
 
 def is_tensorrt_runtime_enabled() -> bool:
     """Whether TensorRT is installed. That says nothing of a GPU."""
-    try:
-        importlib.import_module("tvm_trt_runtime.tensorrt.api")
-    except UnavailableError:
-        return False
-    return True
+    return settings.has_tensorrt()
 
 
 def get_tensorrt_target() -> Any:

@@ -9,6 +9,7 @@ from tvm_trt_runtime.execution.conversion import USE_UINT8
 from tvm_trt_runtime.format.bundle import Bundle
 from tvm_trt_runtime.system.notices import warn_once
 
+from ..byoc.packing import as_array
 from ..options import Options
 from ..report import Report
 from .conversion import converted
@@ -16,6 +17,8 @@ from .settings import Settings, warn_of_obsolete
 
 
 def with_settings(container: np.ndarray, settings: Settings) -> np.ndarray:
+    if not settings:
+        return container
     warn_of_obsolete(settings)
     bundle = Bundle.read(container.data)
     manifest, before = bundle.manifest, bundle.manifest.options
@@ -42,7 +45,7 @@ def with_settings(container: np.ndarray, settings: Settings) -> np.ndarray:
     if not changes:
         return container
     bundle = replace(bundle, manifest=replace(bundle.manifest, options=before | changes))
-    return np.frombuffer(bytearray().join(bundle.write()), np.uint8)
+    return as_array(bundle)
 
 
 def _in_fp16(bundle: Bundle) -> Bundle:

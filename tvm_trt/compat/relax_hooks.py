@@ -1,36 +1,31 @@
 """Reads the settings from a `PassContext`, which is where a TVM with Relax has them."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-import numpy as np
 import tvm
 from tvm.ir.transform import PassContext
 
-from ..stubs import CODEGEN, CONTAINER
 from . import targets
-from .late_settings import with_settings
-from .settings import DEFAULTS, Settings, changed, checked
+from .settings import DEFAULTS, Settings, changed, checked, has_tensorrt
 
-_CODEGEN = f"relax.ext.{CODEGEN}"
 _KEY = "relax.ext.tensorrt.options"
 _RELAX_DEFAULTS = DEFAULTS | {"tensorrt_version": (6, 0, 1), "use_implicit_batch": False}
 
-_plain_codegen = tvm.get_global_func(_CODEGEN)
 _plain_init = PassContext.__init__
 
 
 @contextmanager
 def taking_scoped_settings() -> Iterator[Settings]:
     """They are hidden meanwhile from the float32 build that runs a user's samples."""
-    found = _context_settings()
+    found = settings_of_build()
     with PassContext() if found else nullcontext():
         yield targets.settings_of(targets.current()) | found
 
 
-def _context_settings() -> Settings:
+def settings_of_build() -> Settings:
     context = PassContext.current()
     if _KEY in context.config:
         stored = context.config[_KEY]
@@ -54,18 +49,9 @@ def _init(
     _plain_init(self, opt_level, required_pass, disabled_pass, instruments, config)
 
 
-@tvm.register_global_func(_CODEGEN, override=True)
-def _codegen(functions: Sequence[Any], *others: Any) -> Any:
-    settings = _context_settings()
-
-    def changed_function(function: Any) -> Any:
-        if not (settings and CONTAINER in function.attrs):
-            return function
-        container = with_settings(np.from_dlpack(function.attrs[CONTAINER]), settings)
-        return function.with_attr(CONTAINER, tvm.runtime.tensor(container))
-
-    return _plain_codegen(list(map(changed_function, functions)), *others)
-
-
 if _KEY not in PassContext.list_configs():
     PassContext.__init__ = _init
+
+HAS_OWN_CODEGEN = tvm.get_global_func(f"relax.ext.{targets.KIND}", True) is not None
+if not HAS_OWN_CODEGEN:
+    tvm.register_global_func("relax.is_tensorrt_runtime_enabled", has_tensorrt, override=True)

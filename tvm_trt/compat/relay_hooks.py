@@ -7,20 +7,16 @@ import threading
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-import tvm
 from tvm.target import Target
 
 from tvm_trt_runtime.errors import OptionsError
 
-from ..stubs import CODEGEN, CONTAINER
 from . import targets
-from .late_settings import with_settings
 from .settings import Settings
 
-_CODEGEN = f"relay.ext.{CODEGEN}"
+HAS_OWN_CODEGEN = targets.IS_KNOWN_TO_TVM
 
 _thread = threading.local()
-_plain_codegen = tvm.get_global_func(_CODEGEN)
 _plain_targets = Target.canon_multi_target_and_host
 _plain_new = Target.__new__
 
@@ -46,12 +42,8 @@ def _build_targets(target: Any, target_host: Any = None) -> Any:
     return _plain_targets(real, target_host)
 
 
-@tvm.register_func(_CODEGEN, override=True)
-def _codegen(function: Any) -> Any:
-    if CONTAINER in function.attrs and (settings := getattr(_thread, "settings", None)):
-        container = with_settings(function.attrs[CONTAINER].numpy(), settings)
-        function = function.with_attr(CONTAINER, tvm.nd.array(container))
-    return _plain_codegen(function)
+def settings_of_build() -> Settings:
+    return getattr(_thread, "settings", {})
 
 
 Target.canon_multi_target_and_host = staticmethod(_build_targets)

@@ -1,12 +1,13 @@
 """The settings of TVM's own integration, and the options that they stand for."""
 
 import dataclasses
+import importlib
 import operator
 from collections.abc import Mapping
 from typing import Any
 
 from tvm_trt_runtime.config import SWITCH_VALUES
-from tvm_trt_runtime.errors import OptionsError
+from tvm_trt_runtime.errors import OptionsError, UnavailableError
 from tvm_trt_runtime.execution.conversion import USE_UINT8
 from tvm_trt_runtime.system.notices import warn_once
 
@@ -37,6 +38,14 @@ class _CalibratedLater(Options):
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {USE_UINT8: True}
+
+
+def has_tensorrt() -> bool:
+    try:
+        importlib.import_module("tvm_trt_runtime.tensorrt.api")
+    except UnavailableError:
+        return False
+    return True
 
 
 def checked(given: Mapping[str, Any]) -> Settings:

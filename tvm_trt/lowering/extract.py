@@ -23,19 +23,23 @@ class Extraction:
 
 
 def extract(
-    outputs: Sequence[Value], is_input: Callable[[Value], bool], carrier: Carrier
+    outputs: Sequence[Value],
+    is_input: Callable[[Value], bool],
+    carrier: Carrier,
+    first: Sequence[Value] = (),
 ) -> Extraction:
     """All that `outputs` are computed from, back to weights and to values that are inputs.
 
-    The inputs also carry every symbol that is needed to work out the outputs' shapes.
+    The inputs also carry every symbol that is needed to work out the outputs' shapes. They
+    begin with `first`, whether those are needed or not.
     """
     inputs, producers = walk_back(outputs, is_input)
-    writer = _Writer(inputs, carrier)
+    writer = _Writer(list(dict.fromkeys([*first, *inputs])), carrier)
     origins = {}
     for producer in producers:
-        first = len(writer.nodes)
+        start = len(writer.nodes)
         writer.add(producer)
-        origins.update(dict.fromkeys(writer.nodes[first:], producer))
+        origins.update(dict.fromkeys(writer.nodes[start:], producer))
     for value in outputs:
         for size in value.shape:
             writer.require(size)

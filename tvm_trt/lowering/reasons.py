@@ -6,6 +6,7 @@ import enum
 class Code(enum.Enum):
     OTHER = enum.auto()
     NO_RULE = enum.auto()
+    LEFT_OUT = enum.auto()
     # The subjects of these are the dtype, the operand, the pattern and the option.
     DTYPE = enum.auto()
     NOT_CONSTANT = enum.auto()
@@ -25,6 +26,10 @@ class Code(enum.Enum):
     EFFECT = enum.auto()
     CONTROL_FLOW = enum.auto()
     BUILDER_REFUSES = enum.auto()
+
+
+# What a rule refuses for these may be known from the ops that compute its operands.
+MAY_DEPEND_ON_ANCESTORS = frozenset({Code.NOT_CONSTANT, Code.DYNAMIC_SHAPE})
 
 
 class Reason(str):
@@ -51,6 +56,7 @@ MEMORY = Reason("it concerns TVM's own memory", Code.MEMORY)
 EFFECT = Reason("it has an effect, which TVM keeps in order", Code.EFFECT)
 CONTROL_FLOW = Reason("TVM runs control flow", Code.CONTROL_FLOW)
 NO_RULE = Reason("there is no rule for this op", Code.NO_RULE)
+LEFT_OUT = Reason("it is left out of the pattern table", Code.LEFT_OUT)
 
 
 def opaque(callee: str) -> Reason:

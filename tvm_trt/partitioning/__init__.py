@@ -6,7 +6,7 @@ them, and writes the schedule back in its own IR.
 
 from .partitioner import Interface, Partitioner, collector_paused, partition
 from .regions import Region
-from .steps import Step, tensors_in
+from .steps import Step, leaves_of, tensors_in
 
 __all__ = [
     "Interface",
@@ -14,6 +14,7 @@ __all__ = [
     "Region",
     "Step",
     "collector_paused",
+    "leaves_of",
     "partition",
     "tensors_in",
 ]

@@ -37,6 +37,7 @@ _BY_REASON = _FOR_SIZES_FROM_DATA | {
 }
 # Following these changes more of the model than the call, so there is no count.
 _BY_REASON_ALONE = {
+    Code.LEFT_OUT: "Put its pattern into patterns, or let that pattern's check take it.",
     Code.NMS: _FILTER_LATER,
     Code.GRADIENT: "Export the forward pass alone.",
     Code.MEMORY: "Partition before TVM plans its memory.",

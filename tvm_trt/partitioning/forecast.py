@@ -100,6 +100,7 @@ class _Replay:
             after += [homes[value] for value in operands if value in homes]
             copy = self.copies[step] = Step(None, step.op, step.name, after, operands, step.results)
             copy.ordered, copy.producers = step.ordered, step.producers
+            copy.wants_engine = step.wants_engine
             self._update(step, copy)
             for value in copy.results:
                 homes.setdefault(value, copy)
@@ -129,7 +130,7 @@ class _Replay:
             copy.reason = self._kept.reason(step, self._change.released)
             if copy.reason is None:
                 self._lower(step, copy, call)
-        elif is_changed and step.code != Code.BUILDER_REFUSES:
+        elif is_changed and step.code not in (Code.BUILDER_REFUSES, Code.LEFT_OUT):
             self._lower(step, copy, call)
         from_data = call.op.startswith("dyn.") or copy.code in _SIZED_BY_DATA
         is_static_now = is_changed and all(is_static(v.shape) for v in tensors_in(changed.args))

@@ -4,7 +4,7 @@ import dataclasses
 import gc
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from tvm_trt_runtime import __version__
 from tvm_trt_runtime.errors import OptionsError
@@ -15,7 +15,7 @@ from tvm_trt_runtime.system import progress
 
 from ..lowering import Call, RuleSet, Value
 from ..lowering.extract import Carrier
-from ..lowering.reasons import Reason
+from ..lowering.reasons import LEFT_OUT, Reason
 from ..options import Options
 from ..report import summarize
 from ..report.precision import Precision
@@ -25,6 +25,7 @@ from .passes import apply_passes
 from .regions import Region, schedule
 from .selection import Selection
 from .steps import Step, lower
+from .table import Table
 from .weights import describe_weights
 from .wiring import Wiring
 
@@ -54,13 +55,21 @@ class Partitioner:
     """One walk of a front end over a module."""
 
     def __init__(
-        self, rules: RuleSet, options: Options, kept: Selection, refused: dict[int, Reason]
+        self,
+        rules: RuleSet,
+        options: Options | None = None,
+        table: Table | None = None,
+        kept: Selection | None = None,
+        refused: dict[int, Reason] | None = None,
     ) -> None:
-        self.options = options
+        self.options = options or Options()
+        self.table = table or Table()
         self.steps: list[Step] = []
         self.regions: list[Region] = []
         # Lowered steps in order of reading, which identifies a call from one walk to the next.
         self.lowered: dict[Step, int] = {}
+        # The lowered step that first gave each value.
+        self.homes: dict[Value, Step] = {}
         # The user's weights as they were read, and the names of those that TVM's part holds.
         self.weights: list[Weight | None] = []
         self.held_by_tvm: set[str] = set()
@@ -70,16 +79,26 @@ class Partitioner:
         self._order: list[Step | Region] = []
         self._precisions: dict[Region, Precision] = {}
         self._rules = rules
-        self._kept = kept
-        self._refused = refused
+        self._kept = kept or Selection((), None)
+        self._refused = refused or {}
 
-    def lower(self, step: Step, call: Call) -> None:
+    def lower(self, step: Step, call: Call, expr: Any) -> None:
         """Give `step` its results, or else the reason why it stays in TVM."""
         self.lowered[step] = len(self.lowered)
         self._calls[id(step.source)] = call
         step.reason = self._kept.reason(step) or self._refused.get(self.lowered[step])
         if step.reason is None:
             lower(step, call, self._rules)
+        if step.reason is None and not self.table.takes(call.op, expr):
+            step.reason = LEFT_OUT
+        elif step.reason is None:
+            self.table.claim_reshape(step)
+            for value in step.results:
+                if value not in step.operands:
+                    self.homes.setdefault(value, step)
+
+    def call_of(self, step: Step) -> Call:
+        return self._calls[id(step.source)]
 
     def schedule(
         self, steps: Sequence[Step], results: Collection[Value], carrier: Carrier
@@ -135,13 +154,14 @@ def partition(
     walk: Callable[[Partitioner], Rewritten],
     rules: RuleSet,
     options: Options,
+    table: Table,
     source_ops: str | None,
 ) -> tuple[Rewritten, Partitioner]:
     """Run a front end's `walk`, again and again while TensorRT's builder refuses calls."""
     refused: dict[int, Reason] = {}
     kept = Selection(options.keep_in_tvm, source_ops)
     while True:
-        partitioner = Partitioner(rules, options, kept, refused)
+        partitioner = Partitioner(rules, options, table, kept, refused)
         with progress.step("Partitioning"):
             rewritten = walk(partitioner)
             kept.check(partitioner.steps)

@@ -2,6 +2,7 @@
 
 Every step gets the earliest position that its inputs allow: even for TensorRT, odd for TVM. The
 steps at one even position form a region. Data only flows to later positions, so no cycle can arise.
+Relax's own `MergeCompositeFunctions` is quadratic, and crashes on `match_cast`.
 """
 
 from collections import defaultdict

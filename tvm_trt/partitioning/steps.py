@@ -28,6 +28,8 @@ class Step:
     # No later step of TVM's may overtake an ordered one: it has an effect, or defines sizes.
     ordered: bool = False
     producers: Sequence[Producer] = field(default=())
+    # Whether it gets an engine even if it computes nothing.
+    wants_engine: bool = False
 
     @property
     def code(self) -> Code | None:
@@ -51,6 +53,13 @@ def tensors_in(structure: Any) -> Iterator[Value]:
     elif isinstance(structure, tuple | list):
         for item in structure:
             yield from tensors_in(item)
+
+
+def leaves_of(structure: Any) -> list[Value | None]:
+    """Like `tensors_in`, with None for what is no tensor."""
+    if isinstance(structure, tuple):
+        return [leaf for item in structure for leaf in leaves_of(item)]
+    return [structure if isinstance(structure, Value) else None]
 
 
 def lower(step: Step, call: Call, rules: RuleSet) -> None:

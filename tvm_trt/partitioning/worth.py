@@ -17,7 +17,7 @@ NO_ARITHMETIC = Reason(
 
 def objection(steps: Sequence[Step], results: Collection[Value], options: Options) -> Reason | None:
     """Why these steps should not be an engine, if they should not."""
-    if not _has_arithmetic(steps, results):
+    if not (_has_arithmetic(steps, results) or any(step.wants_engine for step in steps)):
         return NO_ARITHMETIC
     # All work on weights alone lies in the first region, whichever region it serves.
     count = sum(any(value.needs_data for value in step.results) for step in steps)

@@ -1,57 +1,46 @@
-"""Carries the container from the pass to `RunCodegen`."""
+"""The codegen for Relax, and what the pass leaves on its functions to save the codegen's work."""
 
+import functools
 import json
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tvm
+import tvm_ffi
 from tvm import relax
 
 from tvm_trt_runtime.format.bundle import Bundle
+from tvm_trt_runtime.system.notices import warn_once
 
-from ..stubs import CODEGEN, CONTAINER, REPORT, stub_symbol
+from ..byoc.packing import Marked, pack
+from ..stubs import CODEGENS, CONTAINER, DIGEST, NUMBER, REPORT
+from .functions import read_function
 from .stubs import compile_stubs
 
-_NUMBER = "tvm_trt.partition"
+_plain_link = relax._ffi_api.VMLink
 
 
-class Signature(NamedTuple):
-    number: int
-    variable: Any
-    params: list[Any]
-    result: Any
-
-
-def attach(mod: Any, partitions: Sequence[Signature], bundle: Bundle) -> Any:
-    """Add a function for each partition to `mod`. The first one holds the container."""
+def attach(mod: Any, partitions: Mapping[Any, Any], bundle: Bundle, codegen: str) -> Any:
+    """Add the partitions' functions to `mod`. Each function of ours refers to the container."""
     chunks = bundle.write()
     container = tvm.runtime.empty([sum(map(len, chunks))], "uint8")
     np.concatenate([np.frombuffer(c, np.uint8) for c in chunks], out=np.from_dlpack(container))
-    for number, variable, params, result in partitions:
-        symbol = stub_symbol(number)
-        # The body has no weights: RunCodegen would store each of them a second time.
-        call = relax.call_dps_packed(symbol, relax.Tuple(params), _fields(result))
-        attrs = {"Codegen": CODEGEN, "global_symbol": symbol, _NUMBER: number}
-        function = relax.Function(params, _body(params, call), result).with_attrs(attrs)
-        mod[variable] = function.with_attr(CONTAINER, container) if number == 0 else function
-    if not partitions:
+    others = {name: f for name, f in mod.functions_items() if f.attrs.get("Codegen") in CODEGENS}
+    for variable, function in others.items():
+        mod[variable] = function.with_attr(CONTAINER, container)
+    for number, (variable, function) in enumerate(partitions.items()):
+        ours = {CONTAINER: container, NUMBER: number, DIGEST: _digest(function)}
+        marks = {"Codegen": codegen, "global_symbol": variable.name_hint}
+        mod[variable] = function.with_attrs(marks | ours)
+    if not (partitions or others):
         mod = mod.with_attr(CONTAINER, container)
     return mod.with_attr(REPORT, json.dumps(bundle.manifest.report))
 
 
-def _fields(result: Any) -> Any:
-    return list(result.fields) if isinstance(result, tvm.ir.TupleType) else result
-
-
-def _body(params: list[Any], call: Any) -> Any:
-    builder = relax.BlockBuilder()
-    builder.begin_scope(params)
-    return builder.normalize(relax.SeqExpr([], call))
-
-
 def stored_container(mod: Any) -> np.ndarray:
-    holder = mod if CONTAINER in mod.attrs else mod[stub_symbol(0)]
+    holder = next(each for each in (mod, *mod.functions.values()) if CONTAINER in each.attrs)
     return np.from_dlpack(holder.attrs[CONTAINER])
 
 
@@ -59,8 +48,47 @@ def stored_report(mod: Any) -> str | None:
     return str(mod.attrs[REPORT]) if REPORT in mod.attrs else None
 
 
-@tvm.register_global_func(f"relax.ext.{CODEGEN}", override=True)
+def register_codegen(name: str) -> None:
+    tvm.register_global_func(f"relax.ext.{name}", _codegen, override=True)
+    CODEGENS.add(name)
+    relax._ffi_api.VMLink = _link
+
+
 def _codegen(functions: Sequence[Any], options: Any, constant_names: Any) -> list[Any]:
-    (container,) = (each.attrs[CONTAINER] for each in functions if CONTAINER in each.attrs)
-    stubs = {str(each.attrs["global_symbol"]): int(each.attrs[_NUMBER]) for each in functions}
-    return [compile_stubs(np.from_dlpack(container), stubs)]
+    return [compile_stubs(*pack("relax", list(map(_marked, functions))))]
+
+
+def _marked(function: Any) -> Marked:
+    attrs = function.attrs
+    symbol, read = str(attrs["global_symbol"]), functools.partial(read_function, function)
+    if CONTAINER not in attrs:
+        return Marked(symbol, read)
+    plain = relax.transform.ToNonDataflow()(tvm.IRModule({symbol: function}))[symbol]
+    is_unchanged = attrs.get(DIGEST) == _digest(plain)
+    if DIGEST in attrs and not is_unchanged and _calls_into_module(function):
+        warn_once(
+            "A pass such as LegalizeOps or LambdaLift has moved a partition's ops out of it, so "
+            "TensorRT gets them as partition_for_tensorrt saw them. Call RunCodegen before it."
+        )
+        is_unchanged = True
+    return Marked(symbol, read, np.from_dlpack(attrs[CONTAINER]), attrs.get(NUMBER), is_unchanged)
+
+
+def _digest(function: Any) -> str:
+    return f"{tvm_ffi.structural_hash([function.params, function.body], map_free_vars=True):x}"
+
+
+def _calls_into_module(function: Any) -> bool:
+    """A codegen is not shown the module's other functions."""
+    found: list[Any] = []
+    tvm_ffi.structural_walk(function.body, (tvm.ir.GlobalVar, found.append))
+    return bool(found)
+
+
+def _link(builder: Any, target: Any, kernels: Any, external: Any, constants: Any) -> Any:
+    """`RunCodegen` has TVM store the constants of each marked function. Ours are stored already."""
+    ours = re.compile(rf".*_({'|'.join(CODEGENS)})_const_\d+")
+    listing = [each for each in external if each.implements_function("get_const_vars")]
+    wanted = {name for each in listing for name in each["get_const_vars"]()}
+    kept = {name: c for name, c in constants.items() if name in wanted or not ours.fullmatch(name)}
+    return _plain_link(builder, target, kernels, external, kept)

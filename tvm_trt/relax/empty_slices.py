@@ -6,6 +6,7 @@ import tvm
 from tvm import relax
 from tvm.ir import prim
 
+from .expressions import items
 from .interface import main_function, with_main
 
 
@@ -13,7 +14,7 @@ def with_empty_slices(mod: Any) -> Any:
     """Such a slice of `main` ends where it begins, and all later types are inferred again."""
     main = main_function(mod)
     blocks = main.body.blocks if main is not None else ()
-    if all(_mended(binding.value) is None for block in blocks for binding in block.bindings):
+    if all(_mended(each.value) is None for block in blocks for each in items(block.bindings)):
         return mod
     body = _Mender(mod).visit_expr(main).body
     return with_main(mod, relax.Function(main.params, body, None, main.is_pure, main.attrs))

@@ -12,6 +12,18 @@ from tvm.ir import prim
 from ..lowering.rules import ResultType
 from .sizes import SizeTable, is_integer
 
+_get_item = tvm_ffi.get_global_func("ffi.ArrayGetItem")
+
+
+def items(array: Any) -> list[Any]:
+    """TVM's own iteration asks for the length again at every item."""
+    return [_get_item(array, index) for index in range(len(array))]
+
+
+def make_call(kind: Any, callee: Any, args: list[Any], span: Any) -> Any:
+    """Twice as fast as the constructor, which imports modules in each call."""
+    return tvm.ir._ffi_api.Call(kind, callee, args, None, (), span)
+
 
 def source_name(expr: Any) -> str | None:
     """The name that an importer left in the span of a call or constant."""
@@ -37,7 +49,7 @@ def read_type(kind: Any, table: SizeTable) -> ResultType:
     element, shape = kind.dtype, kind.shape
     dtype = None if element is None else str(element.dtype)
     if isinstance(shape, relax.ShapeExpr):
-        return ResultType(dtype, tuple(map(table.read, shape.values)))
+        return ResultType(dtype, tuple(map(table.read, items(shape.values))))
     return ResultType(dtype, None if kind.ndim < 0 else (None,) * kind.ndim)
 
 

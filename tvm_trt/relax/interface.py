@@ -18,7 +18,7 @@ from ..lowering.notation import written_out
 from ..options import Options, input_bounds
 from ..partitioning import Interface
 from ..stubs import OUTPUT_NAMES, READ_WEIGHTS, SIZE_LIMITS, WEIGHT_NAMES
-from .expressions import source_name
+from .expressions import items, source_name
 from .sizes import SizeTable
 
 
@@ -122,8 +122,8 @@ def _returned_weights(mod: Any) -> frozenset[str]:
     for body in (f.body for f in mod.functions.values() if isinstance(f, relax.Function)):
         names |= weight_names(body.body)
         returned = set(relax.analysis.free_vars(body.body))
-        for binding in (binding for block in body.blocks for binding in block.bindings):
-            if binding.var in returned and isinstance(binding.value, tvm.ir.GenericConst):
+        for binding in (binding for block in body.blocks for binding in items(block.bindings)):
+            if isinstance(binding.value, tvm.ir.GenericConst) and binding.var in returned:
                 names |= weight_names(binding.value)
     return frozenset(names)
 

@@ -9,12 +9,18 @@ from tvm import relax
 
 from tvm_trt_runtime.ir import Bounds
 
+from ..lowering.sizes import Size
 from ..options import Options
 from ..partitioning import Partitioner, Region, collector_paused, partition, tensors_in
+from ..partitioning.table import WHOLE_TABLE, Request
 from ..stubs import SOURCE_OPS, stub_symbol
 from . import codegen
+from .bodies import region_function
 from .empty_slices import with_empty_slices
+from .expressions import items
 from .interface import bind_params, fix_sizes, main_function, read_interface
+from .patterns import table_for
+from .raising import raise_kernels
 from .reader import Reader
 from .rules import RULES
 from .sizes import SizeTable
@@ -27,10 +33,15 @@ _IN_PLACE = ("relax.call_tir_inplace", "relax.call_inplace_packed")
 
 @collector_paused()
 def partition_module(
-    mod: Any, params: Mapping[str, Any] | None, options: Options, device: Any = None
+    mod: Any,
+    params: Mapping[str, Any] | None,
+    options: Options,
+    device: Any = None,
+    request: Request = WHOLE_TABLE,
 ) -> Any:
     """A new module, in which each region is a call of a function that `RunCodegen` compiles."""
     mod, options_left = fix_sizes(bind_params(mod, params or {}), options)
+    mod = raise_kernels(mod)
     mod = with_empty_slices(mod)
     interface = dataclasses.replace(read_interface(mod, options_left), device=device)
 
@@ -39,19 +50,21 @@ def partition_module(
 
     main = main_function(mod)
     source_ops = None if main is None else main.attrs.get(SOURCE_OPS)
-    rewriter, partitioner = partition(walk, RULES, options, source_ops)
+    rewriter, partitioner = partition(walk, RULES, options, table_for(mod, request), source_ops)
     if main is not None:
         returned = main.body.body
         is_tuple = isinstance(returned, relax.Tuple)
         partitioner.wiring.returned = list(returned.fields) if is_tuple else [returned]
     result = tvm.IRModule(rewriter.functions, mod.attrs, mod.global_infos)
-    return codegen.attach(result, rewriter.partitions, partitioner.bundle(interface))
+    return codegen.attach(
+        result, rewriter.partitions, partitioner.bundle(interface), request.codegen
+    )
 
 
 class _ModuleRewriter:
     def __init__(self, mod: Any, partitioner: Partitioner, bounds: Mapping[str, Bounds]) -> None:
         self.functions: dict[Any, Any] = {}
-        self.partitions: list[codegen.Signature] = []
+        self.partitions: dict[Any, Any] = {}
         self._partitioner = partitioner
         groups = relax.analysis.detect_recursion(mod)
         self._recursive = {variable.name_hint for group in groups for variable in group}
@@ -132,11 +145,12 @@ class _ModuleRewriter:
         indirect = relax.Call(alias, call.args, span=call.span, ret_ty=call.ty)
         return [relax.VarBinding(alias, callee), relax.VarBinding(binding.var, indirect)]
 
-    def _declare(self, region: Region, params: list[Any], result: Any) -> Any:
+    def _declare(self, region: Region, reader: Reader) -> tuple[Any, list[Size]]:
+        function, sizes = region_function(region, self._partitioner, reader.origins)
         variable = tvm.ir.GlobalVar(stub_symbol(region.number))
-        relax.expr._update_type(variable, relax.FuncType([param.ty for param in params], result))
-        self.partitions.append(codegen.Signature(region.number, variable, params, result))
-        return variable
+        relax.expr._update_type(variable, function.ty)
+        self.partitions[variable] = function
+        return variable, sizes
 
 
 def _is_claimed(function: Any) -> bool:
@@ -159,7 +173,7 @@ def _runs(block: Any) -> Iterator[list[Any]]:
     """Split a block around the bindings that may change a tensor, which nothing may cross."""
     run: list[Any] = []
     is_dataflow = isinstance(block, relax.DataflowBlock)
-    for binding in block.bindings:
+    for binding in items(block.bindings):
         expr = binding.value
         op = getattr(expr.op, "name", None) if isinstance(expr, relax.Call) else None
         has_effects = not is_dataflow and relax.analysis.contains_impure_call(expr)

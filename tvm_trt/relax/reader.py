@@ -12,7 +12,7 @@ from ..lowering.constants import weight_value
 from ..lowering.reasons import Reason
 from ..lowering.sizes import Size, Symbol, symbols_of
 from ..partitioning import Partitioner, Step, tensors_in
-from .expressions import constant_array, read_attrs, read_plain, read_type, source_name
+from .expressions import constant_array, items, read_attrs, read_plain, read_type, source_name
 from .interface import weight_names
 from .sizes import RESTATED, SizeTable, is_integer, unbindable
 
@@ -60,7 +60,7 @@ class Reader:
     def read(self, binding: Any) -> None:
         variable, expr = binding.var, binding.value
         self.bindings[variable] = binding
-        if _names_a_size(binding):
+        if _names_a_size(expr):
             self._table.define(variable, self._table.read(expr))
         if isinstance(binding, relax.MatchCast):
             self._read_cast(binding)
@@ -75,9 +75,9 @@ class Reader:
 
     def meaning(self, expr: Any) -> Any:
         if isinstance(expr, relax.Var | tvm.ir.GenericConst):
-            if expr not in self.meanings:
-                self.meanings[expr] = self._read_outer(self._constants.get(expr, expr))
-            return self.meanings[expr]
+            if (known := self.meanings.get(expr)) is None and expr not in self.meanings:
+                known = self.meanings[expr] = self._read_outer(self._constants.get(expr, expr))
+            return known
         if isinstance(expr, relax.Tuple):
             return tuple(map(self.meaning, expr.fields))
         if isinstance(expr, relax.TupleGetItem):
@@ -130,7 +130,7 @@ class Reader:
 
     def _read_call(self, binding: Any, expr: Any, op: str) -> None:
         variable = binding.var
-        args = tuple(map(self.meaning, expr.args))
+        args = tuple(map(self.meaning, items(expr.args)))
         if op == "shape_of" and isinstance(args[0], Value):
             self.meanings[variable] = Sizes(args[0].shape)
             return
@@ -147,7 +147,7 @@ class Reader:
         name = source_name(expr) or variable.name
         step = Step(binding, op, name, self._dependencies(args), list(tensors_in(args)))
         attrs = read_attrs(expr.attrs, self._table)
-        self._partitioner.lower(step, Call(op, name, args, attrs, results))
+        self._partitioner.lower(step, Call(op, name, args, attrs, results), expr)
         if step.reason:
             touches_tensors = step.operands or any(result.dtype for result in results)
             self._keep(binding, op if touches_tensors else None, step.reason)
@@ -238,11 +238,10 @@ class SizeCheck:
     pattern: Sequence[Any]
 
 
-def _names_a_size(binding: Any) -> bool:
-    """Whether it binds arithmetic on sizes, which an engine can do for itself."""
-    expr = binding.value
+def _names_a_size(expr: Any) -> bool:
+    """Whether it is arithmetic on sizes, which an engine can do for itself."""
     is_opaque = isinstance(expr, relax.Call | relax.TupleGetItem | relax.If)
-    return tvm.ir.is_prim_expr(expr) and is_integer(expr) and not is_opaque
+    return not is_opaque and tvm.ir.is_prim_expr(expr) and is_integer(expr)
 
 
 def _is_complete(meaning: Any) -> bool:

@@ -1,7 +1,8 @@
 """Translates between TVM's size expressions and ours."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
 import tvm
@@ -73,10 +74,16 @@ class SizeTable:
 
     def __init__(self, bounds: Mapping[str, Bounds]) -> None:
         self._bounds = bounds
-        self._ours: dict[Any, Dim] = {}
+        self._ours: MutableMapping[Any, Dim] = {}
         self._theirs: dict[Dim, Any] = {}
         # In order of first mention, which follows their definition.
         self.symbols: list[Symbol] = []
+
+    def inner_scope(self) -> "SizeTable":
+        """For one call of a function, whose variables mean something else in the next."""
+        inner = SizeTable(self._bounds)
+        inner._ours = ChainMap({}, self._ours)
+        return inner
 
     def read(self, expr: Any) -> Dim:
         if isinstance(expr, prim.IntImm):
@@ -123,3 +130,23 @@ class SizeTable:
         self._theirs[symbol] = expr.astype("int64")
         self.symbols.append(symbol)
         return symbol
+
+
+class SizeWriter:
+    """Writes sizes into a function, and adds to its `bindings` a variable for each long one."""
+
+    def __init__(self, table: SizeTable, bindings: list[Any]) -> None:
+        # The form in which the table has each size.
+        self.known: dict[Dim, Dim] = {}
+        self._table, self._bindings = table, bindings
+
+    def write(self, size: Dim, leaf: Callable[[int | Symbol], Dim] = lambda leaf: leaf) -> Any:
+        return self._table.write(sizes.translate(size, self.known, leaf, self._shorten))
+
+    def _shorten(self, operation: Operation, left: Dim, right: Dim) -> Dim:
+        size = sizes.combine(operation, left, right)
+        if isinstance(size, int) or sizes.written_length(size) <= LONGEST_SIZE:
+            return size
+        name = self._table.new_symbol("size")
+        self._bindings.append(definition(*map(self._table.write, (name, size))))
+        return name

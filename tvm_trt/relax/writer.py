@@ -9,13 +9,14 @@ from tvm import relax
 from tvm_trt_runtime.bridge.names import MOVE_FUNCTION
 
 from ..lowering import Dim, Value
-from ..lowering.sizes import Operation, Size, combine, symbols_of, translate, written_length
+from ..lowering.sizes import Size, symbols_of
 from ..partitioning import Region, Step, tensors_in
+from .bodies import result_type
 from .reader import Origin, Reader, SizeCheck, Sizes
-from .sizes import LONGEST_SIZE, SizeTable, definition
+from .sizes import SizeTable, SizeWriter
 
-# Adds the function of a region to the module, given its parameters and result type.
-Declare = Callable[[Region, list[Any], Any], Any]
+# Adds the function of a region to the module. Returns its variable, and the sizes that it takes.
+Declare = Callable[[Region, Reader], tuple[Any, list[Size]]]
 
 # TVM runs these through NumPy and leaves the results on the host, where its GPU kernels fail.
 _GIVE_HOST_TENSORS = ("nonzero", "unique")
@@ -37,7 +38,7 @@ class Writer:
         self._origins = reader.origins
         self._held: dict[Value, Any] = {}
         self._bound: set[Any] = set()
-        self._shortened: dict[Dim, Dim] = {}
+        self._sizes = SizeWriter(table, self.bindings)
 
     def write(self, item: Step | Region) -> None:
         if isinstance(item, Region):
@@ -86,28 +87,10 @@ class Writer:
                 self._origins.setdefault(value, Origin(binding.var, (index,) * is_tuple, True))
 
     def _call_region(self, region: Region) -> None:
-        given = {size for value in region.inputs for size in value.shape}
-        sizes = dict.fromkeys(size for value in region.outputs for size in value.shape)
-        # TVM allocates the results, so the function's signature must define each of their sizes.
-        extra = [size_carrier(s) for s in sizes if isinstance(s, Size) and s not in given]
-        variables: dict[Dim, Any] = {}
-
-        def local(size: Dim) -> Any:
-            if isinstance(size, Size) and size not in variables:
-                variables[size] = tvm.ir.Var(f"size{len(variables)}", "int64")
-            return variables.get(size, size)
-
-        params, args = [], []
-        for index, value in enumerate([*region.inputs, *extra]):
-            if value in self._origins:
-                kind = relax.TensorType(list(map(local, value.shape)), value.dtype)
-                args.append(self._express(value))
-            else:
-                kind = relax.ShapeType([local(value.shape[1])])
-                args.append(self._express(Sizes(value.shape[1:])))
-            params.append(relax.Var(f"input{index}", kind))
-        function = self._declare(region, params, _result_type(region.outputs, local))
-        kind = _result_type(region.outputs, self._write_size)
+        function, sizes = self._declare(region, self._reader)
+        given = [v if v in self._origins else Sizes(v.shape[1:]) for v in region.inputs]
+        args = list(map(self._express, [*given, *(Sizes([size]) for size in sizes)]))
+        kind = result_type(region.outputs, self._write_size)
         result = self._emit(relax.Call(function, args, ret_ty=kind), f"partition{region.number}")
         for index, value in enumerate(region.outputs):
             self._origins[value] = Origin(result, (index,) * (len(region.outputs) > 1))
@@ -139,22 +122,9 @@ class Writer:
         unnamed = self._reader.unnamed_sizes
         for value in tensors_in([unnamed.get(symbol) for symbol in symbols_of([size])]):
             self._express(value)
-        return self._table.write(translate(size, self._shortened, lambda leaf: leaf, self._shorten))
-
-    def _shorten(self, operation: Operation, left: Dim, right: Dim) -> Dim:
-        size = combine(operation, left, right)
-        if isinstance(size, int) or written_length(size) <= LONGEST_SIZE:
-            return size
-        name = self._table.new_symbol("size")
-        self.bindings.append(definition(*map(self._table.write, (name, size))))
-        return name
+        return self._sizes.write(size)
 
     def _emit(self, expr: Any, name: str) -> Any:
         variable = self._new_variable(name, expr.ty)
         self.bindings.append(relax.VarBinding(variable, expr))
         return variable
-
-
-def _result_type(values: tuple[Value, ...], write: Callable[[Dim], Any]) -> Any:
-    kinds = [relax.TensorType(list(map(write, value.shape)), value.dtype) for value in values]
-    return kinds[0] if len(kinds) == 1 else tvm.ir.TupleType(kinds)

@@ -6,7 +6,7 @@ from typing import Any
 import tvm
 from tvm import relay
 
-from ..stubs import CONTAINER
+from ..stubs import CONTAINER, stub_symbol
 from .codegen import container_tensor
 from .cuda_workarounds import for_newer_cuda
 from .expressions import attribute
@@ -26,7 +26,7 @@ def build(mod: Any, target: Any) -> Any:
             library = built.get_lib()
     if (container := mod.get_attr(CONTAINER)) is not None:
         # With no partition the codegen is never called, yet `load` needs the manifest.
-        library.import_module(compile_stubs(container.numpy(), 1))
+        library.import_module(compile_stubs(container.numpy(), {stub_symbol(0): 0}))
     return built
 
 

@@ -1,7 +1,7 @@
 """Reads Relay's expressions, types and attributes as plain Python."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,11 +13,25 @@ from tvm_trt_runtime.bridge.relay import to_numpy
 
 from ..lowering.rules import ResultType
 
-# Their wrappers in `tvm.ir` convert each argument first.
+# Their wrappers in Python convert each argument first.
 _structural_hash = tvm.get_global_func("node.StructuralHash")
 _structural_equal = tvm.get_global_func("node.StructuralEqual")
 _get_field = tvm.get_global_func("node.NodeGetAttr")
 _get_item = tvm.get_global_func("runtime.ArrayGetItem")
+_make_array = tvm.get_global_func("runtime.Array")
+_make_call = tvm.get_global_func("relay.ir.Call")
+_NO_TYPES = _make_array()
+# DLPack's codes.
+_HOST_FLOAT = 2, 1
+
+
+def hash_of(node: Any) -> Any:
+    """Of its structure."""
+    return _structural_hash(node, False)
+
+
+def make_call(callee: Any, args: list[Any], span: Any) -> Any:
+    return _make_call(callee, _make_array(*args), None, _NO_TYPES, span)
 
 
 def read_field(node: Any, name: str) -> Any:
@@ -30,11 +44,22 @@ def _converted(name: str) -> Any:
     return tvm.runtime.String(name).__tvm_object__
 
 
+class OpArguments(list[Any]):
+    """The operands of a call of an op, which is kept beside them so that it is read only once."""
+
+    __slots__ = ("op",)
+    op: Any
+
+
 def operands_of(expr: Any) -> list[Any]:
     """The expressions that are evaluated ahead of `expr`, in its own scope."""
     if isinstance(expr, relay.Call):
         callee, args = read_field(expr, "op"), _items(read_field(expr, "args"))
-        return args if isinstance(callee, tvm.ir.Op) else [callee, *args]
+        if not isinstance(callee, tvm.ir.Op):
+            return [callee, *args]
+        arguments = OpArguments(args)
+        arguments.op = callee
+        return arguments
     if isinstance(expr, relay.Tuple):
         return _items(expr.fields)
     fields = {
@@ -48,7 +73,9 @@ def operands_of(expr: Any) -> list[Any]:
     return [getattr(expr, name) for name in fields.get(type(expr), ())]
 
 
-def post_order(root: Any, seen: set[Any]) -> Iterator[tuple[Any, list[Any]]]:
+def post_order(
+    root: Any, seen: set[Any], operands_in: Callable[[Any], list[Any]] = operands_of
+) -> Iterator[tuple[Any, list[Any]]]:
     """Each expression not in `seen` with its operands, which come first. It does not recurse."""
     pending: list[tuple[Any, list[Any] | None]] = [(root, None)]
     while pending:
@@ -57,8 +84,9 @@ def post_order(root: Any, seen: set[Any]) -> Iterator[tuple[Any, list[Any]]]:
             yield expr, operands
         elif expr not in seen:
             seen.add(expr)
-            operands = operands_of(expr)
-            pending += [(expr, operands), *((each, None) for each in reversed(operands))]
+            operands = operands_in(expr)
+            pending.append((expr, operands))
+            pending += [(each, None) for each in reversed(operands)]
 
 
 def _items(array: Any) -> list[Any]:
@@ -73,7 +101,10 @@ def op_name(op: Any) -> str:
 
 def source_name(expr: Any) -> str | None:
     """The name that a frontend left in the span of an expression."""
-    span = read_field(expr, "span")
+    return name_in(read_field(expr, "span"))
+
+
+def name_in(span: Any) -> str | None:
     name = getattr(span, "source_name", None)
     # The text format's parser records a file and line, which is no name of a node.
     if name is None or span.line:
@@ -88,7 +119,12 @@ def attribute(function: Any, key: str) -> Any:
 
 
 def as_array(data: Any) -> np.ndarray:
-    return to_numpy(data) if isinstance(data, tvm.nd.NDArray) else np.asarray(data)
+    if not isinstance(data, tvm.nd.NDArray):
+        return np.asarray(data)
+    # No copy of what is most common: weights are most of the memory of a compilation.
+    tensor = data.handle.contents
+    is_host_float = (tensor.dtype.type_code, tensor.device.device_type) == _HOST_FLOAT
+    return np.from_dlpack(data) if is_host_float else to_numpy(data)
 
 
 def read_type(kind: Any) -> ResultType:
@@ -107,7 +143,7 @@ class TypeReader:
         self._known: dict[int, tuple[Any, ResultType]] = {}
 
     def __call__(self, kind: Any) -> ResultType:
-        key = _structural_hash(kind, False)
+        key = hash_of(kind)
         known = self._known.get(key)
         if known is None or not _structural_equal(kind, known[0], False, False):
             known = self._known[key] = kind, read_type(kind)

@@ -9,11 +9,14 @@ from tvm import relay
 from ..lowering import Value
 from ..options import Options, input_bounds
 from ..partitioning import Interface, Partitioner, Region, collector_paused, partition, tensors_in
+from ..partitioning.table import WHOLE_TABLE, Request
 from ..stubs import SOURCE_OPS, WEIGHT_NAMES, stub_symbol
 from . import codegen
+from .bodies import region_function
 from .expressions import attribute
 from .interface import fix_sizes, input_specs, output_specs, parameter_values, sizes_fixed_on_import
 from .modules import normalized_copy, with_types
+from .patterns import table_for
 from .reader import Reader
 from .rules import RULES
 from .writer import Writer
@@ -21,7 +24,11 @@ from .writer import Writer
 
 @collector_paused()
 def partition_module(
-    mod: Any, params: Mapping[str, Any] | None, options: Options, device: Any = None
+    mod: Any,
+    params: Mapping[str, Any] | None,
+    options: Options,
+    device: Any = None,
+    request: Request = WHOLE_TABLE,
 ) -> Any:
     """A new module, in which each region is a call of a function that our codegen compiles."""
     params = params or {}
@@ -38,20 +45,26 @@ def partition_module(
     interface = Interface("relay", *ends, bounds, device, weight_names=names)
     given = parameter_values(main, params, bounds)
     rewriter, partitioner = partition(
-        lambda p: _ModuleRewriter(mod, p, given), RULES, options, attribute(main, SOURCE_OPS)
+        lambda p: _ModuleRewriter(mod, p, given),
+        RULES,
+        options,
+        table_for(mod, request),
+        attribute(main, SOURCE_OPS),
     )
     result = tvm.IRModule(rewriter.functions, mod.type_definitions, mod.attrs)
-    return with_types(codegen.attach(result, rewriter.partitions, partitioner.bundle(interface)))
+    bundle = partitioner.bundle(interface)
+    return with_types(codegen.attach(result, rewriter.partitions, bundle, request.codegen))
 
 
 class _ModuleRewriter:
     def __init__(self, mod: Any, partitioner: Partitioner, given: dict[Any, Value]) -> None:
         self.functions: dict[Any, Any] = {}
-        self.partitions: list[tuple[Any, Region]] = []
+        self.partitions: dict[Any, Any] = {}
         self._partitioner = partitioner
         self._given = given
+        self._composites: dict[Any, Any] = {}
         self._main = mod["main"]
-        # main comes last: the last partition holds the container, so it must not be dead code.
+        # The wiring takes the last scope for main's.
         by_name = sorted(
             mod.functions.items(), key=lambda f: (f[0].name_hint == "main", f[0].name_hint)
         )
@@ -91,6 +104,9 @@ class _ModuleRewriter:
         result = None if expr.same_as(self._main) else expr.ret_type
         return relay.Function(params, body, result, expr.type_params, expr.attrs, expr.span)
 
-    def _declare(self, region: Region) -> Any:
-        self.partitions.append((relay.GlobalVar(stub_symbol(region.number)), region))
-        return self.partitions[-1][0]
+    def _declare(self, region: Region, reader: Reader) -> Any:
+        variable = relay.GlobalVar(stub_symbol(region.number))
+        self.partitions[variable] = region_function(
+            region, self._partitioner, reader.origins, self._composites
+        )
+        return variable

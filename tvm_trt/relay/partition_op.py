@@ -1,7 +1,7 @@
-"""The op that stands for a region in the body of its function.
+"""The op that states the result types of a region with dynamic shapes.
 
 Relay works out the shapes of a function's results from the ops in its body, and cannot do so for
-many chains of real ops. This op states the result types, and computes their dynamic sizes.
+many chains of real ops. This op computes them, and the real ops stand beside it.
 """
 
 import json
@@ -28,18 +28,38 @@ _ARITHMETIC = {
 }
 
 
-def region_function(region: Region) -> Any:
-    params = [relay.Var(f"input{index}", _type_of(v)) for index, v in enumerate(region.inputs)]
-    kinds = list(map(_type_of, region.outputs))
-    result = kinds[0] if len(kinds) == 1 else relay.TupleType(kinds)
-    attrs = tvm.ir.make_node("DictAttrs", result=result, sizes=json.dumps(_size_program(region)))
+def type_of(*values: Value) -> Any:
+    shapes = ([s if isinstance(s, int) else relay.Any() for s in v.shape] for v in values)
+    kinds = [relay.TensorType(shape, v.dtype) for shape, v in zip(shapes, values, strict=True)]
+    return kinds[0] if len(kinds) == 1 else relay.TupleType(kinds)
+
+
+def with_stated_shapes(region: Region, params: Sequence[Any], body: Any) -> Any:
+    """`body` as the first argument of a function that ignores it, so no shape function reads it."""
+    stating = _stating_function(region)
+    attrs = tvm.ir.make_node("DictAttrs", Composite=_NAME)
+    callee = relay.Function([relay.Var("result"), *stating.params], stating.body, attrs=attrs)
+    return relay.Call(callee, [body, *params])
+
+
+def with_body_set_aside(region: Region, function: Any) -> Any:
+    """In an attribute, where no pass of Relay's goes."""
+    return _stating_function(region, body=function)
+
+
+def stated_body(function: Any) -> Any:
+    """For a function that only states types, the parameter or the function with the real ops."""
+    call = function.body
+    if not (isinstance(call, relay.Call) and call.op.same_as(_OP)):
+        return None
+    return call.attrs["body"] if "body" in call.attrs else function.params[0]
+
+
+def _stating_function(region: Region, **others: Any) -> Any:
+    params = [relay.Var(f"input{index}", type_of(v)) for index, v in enumerate(region.inputs)]
+    result, sizes = type_of(*region.outputs), json.dumps(_size_program(region))
+    attrs = tvm.ir.make_node("DictAttrs", result=result, sizes=sizes, **others)
     return relay.Function(params, relay.Call(_OP, [relay.Tuple(params)], attrs), result)
-
-
-def _type_of(value: Value) -> Any:
-    return relay.TensorType(
-        [s if isinstance(s, int) else relay.Any() for s in value.shape], value.dtype
-    )
 
 
 def _size_program(region: Region) -> tuple[list[Any], list[list[int]]]:

@@ -13,8 +13,10 @@ from ..lowering.sizes import Symbol
 from ..partitioning import Partitioner, Step, tensors_in
 from .bounds import derived_bounds
 from .expressions import (
+    OpArguments,
     TypeReader,
     as_array,
+    name_in,
     op_name,
     operands_of,
     post_order,
@@ -33,6 +35,16 @@ def ops_for_rules() -> set[str]:
     return {name for name in names if not name.startswith(("tir.", "relax."))}
 
 
+def read_call(
+    expr: Any, op: str, name: str, args: tuple[Any, ...], types: TypeReader
+) -> tuple[Call, bool]:
+    """Also tells whether it gives a tuple."""
+    kind, attrs = read_field(expr, "_checked_type_"), read_attrs(read_field(expr, "attrs"))
+    is_tuple = isinstance(kind, relay.TupleType)
+    results = map(types, kind.fields if is_tuple else [kind])
+    return Call(op, name, args, attrs, tuple(results)), is_tuple
+
+
 class Origin(NamedTuple):
     """Where TVM holds a value: in an original expression, or in a field of that tuple."""
 
@@ -43,6 +55,7 @@ class Origin(NamedTuple):
 @dataclass(slots=True)
 class Statement:
     expr: Any
+    span: Any = None
     # For an expression with scopes of its own: its rewritten form, and the variables they read.
     nested: Any = None
     captured: list[Any] = field(default_factory=list)
@@ -84,8 +97,8 @@ class Reader:
 
     def _read_graph(self, root: Any) -> None:
         for expr, inputs in post_order(root, self._seen):
-            if isinstance(expr, relay.Call) and isinstance(op := read_field(expr, "op"), tvm.ir.Op):
-                self._read_call(expr, op_name(op), inputs)
+            if isinstance(inputs, OpArguments):
+                self._read_call(expr, op_name(inputs.op), inputs)
             elif isinstance(expr, relay.Var | relay.Constant | relay.GlobalVar | relay.Constructor):
                 self.meanings[expr] = self._read_leaf(expr)
             elif _is_complete(meaning := self._regrouped(expr)):
@@ -116,16 +129,14 @@ class Reader:
 
     def _read_call(self, expr: Any, op: str, inputs: list[Any]) -> None:
         args = tuple(self.meanings[each] for each in inputs)
-        step = self._step(Statement(expr), op, inputs)
+        step = self._step(Statement(expr), op, inputs, args)
         for source, arg in zip(inputs, args, strict=True):
             if isinstance(source, relay.Constant) and arg not in self._renamed:
                 # A frontend that freezes a weight names it "node.weight", after its first user.
                 self._renamed.add(arg)
                 arg.weight.source = (arg.weight.source or "").removeprefix(f"{step.name}.") or None
-        kind, attrs = read_field(expr, "_checked_type_"), read_attrs(read_field(expr, "attrs"))
-        is_tuple = isinstance(kind, relay.TupleType)
-        results = tuple(map(self._read_type, kind.fields if is_tuple else [kind]))
-        self._partitioner.lower(step, Call(op, step.name, args, attrs, results))
+        call, is_tuple = read_call(expr, op, step.name, args, self._read_type)
+        self._partitioner.lower(step, call, expr)
         if step.reason:
             self._keep(step, derived_bounds(expr, args))
         else:
@@ -140,15 +151,18 @@ class Reader:
             for variable in statement.captured:
                 self._read_graph(variable)
         op = "if" if isinstance(expr, relay.If) else None
-        step = self._step(statement, op, operands_of(expr) + statement.captured)
+        inputs = operands_of(expr) + statement.captured
+        step = self._step(statement, op, inputs, [self.meanings[each] for each in inputs])
         # Any of these may write a reference.
         step.reason, step.ordered = reasons.CONTROL_FLOW, True
         self._keep(step, {})
 
-    def _step(self, statement: Statement, op: str | None, inputs: list[Any]) -> Step:
-        operands = list(tensors_in([self.meanings[each] for each in inputs]))
-        after = [self._homes[key] for key in (*operands, *inputs) if key in self._homes]
-        name = source_name(statement.expr) or f"{op}_{len(self._partitioner.lowered)}"
+    def _step(self, statement: Statement, op: str | None, inputs: list[Any], args: Any) -> Step:
+        operands = list(tensors_in(args))
+        others = [e for e, arg in zip(inputs, args, strict=True) if not isinstance(arg, Value)]
+        after = [self._homes[key] for key in (*operands, *others) if key in self._homes]
+        statement.span = read_field(statement.expr, "span")
+        name = name_in(statement.span) or f"{op}_{len(self._partitioner.lowered)}"
         return Step(statement, op, name, after, operands)
 
     def _keep(self, step: Step, bounds: dict[Any, Any]) -> None:

@@ -1,39 +1,39 @@
 """Compiles the container and the stubs that forward to the runtime into one LLVM module."""
 
 import platform
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import tvm
 from tvm import tir
 
-from tvm_trt_runtime.bridge.names import RUN_FUNCTION
-
-from ..stubs import stub_symbol
+from tvm_trt_runtime.bridge.names import RUN_FUNCTION_WITH_ADVICE
 
 
-def compile_stubs(container: np.ndarray, count: int) -> Any:
+def compile_stubs(container: np.ndarray, symbols: Mapping[str, int]) -> Any:
+    """`symbols` gives each stub's partition."""
     # Relay tells a codegen nothing of the host, so the stubs are for this machine's processor.
     target = tvm.target.Target(f"llvm -mtriple={platform.machine()}-linux-gnu")
     content = tir.StringImm(bytearray(container.data))
-    stubs = {stub_symbol(number): _stub(content, number, target) for number in range(count)}
+    stubs = {name: _stub(name, content, number, target) for name, number in symbols.items()}
     # TVM's whole pipeline would spend its time hashing and copying the container.
     lowered = tir.transform.LowerTVMBuiltin()(tvm.IRModule(stubs))
     return tvm.target.codegen.build_module(lowered, target)
 
 
-def _stub(content: Any, number: int, target: Any) -> Any:
+def _stub(symbol: str, content: Any, number: int, target: Any) -> Any:
     """A function in TVM's packed convention, which hands its argument array on as it is."""
     values, count = tir.Var("values", "handle"), tir.Var("count", "int32")
     rest = [tir.Var(name, "handle") for name in ("codes", "result", "result_code", "resource")]
     # Bound to a handle, the bytes travel as an address and not as text that ends at a zero.
     container = tir.Var("container", "handle")
-    status = tir.call_packed(RUN_FUNCTION, container, number, values, count)
+    status = tir.call_packed(RUN_FUNCTION_WITH_ADVICE, container, number, values, count)
     check = tir.IfThenElse(status != 0, tir.Evaluate(tir.tvm_throw_last_error()), None)
     body = tir.LetStmt(container, content, tir.SeqStmt([check, tir.Evaluate(tir.ret(0))]))
     function = tir.PrimFunc([values, rest[0], count, *rest[1:]], body, tvm.ir.PrimType("int32"))
     attrs = {
-        "global_symbol": stub_symbol(number),
+        "global_symbol": symbol,
         "calling_conv": int(tvm.ir.CallingConv.C_PACKED_FUNC),
         "target": target,
     }

@@ -16,7 +16,7 @@ from .reader import Reader, Statement
 class Writer:
     """In a scope that had no `let`, TVM's ops keep the graph form, which it optimises best."""
 
-    def __init__(self, reader: Reader, declare: Callable[[Region], Any]) -> None:
+    def __init__(self, reader: Reader, declare: Callable[[Region, Reader], Any]) -> None:
         self._reader = reader
         self._declare = declare
         self._written: dict[Any, Any] = {}
@@ -26,7 +26,9 @@ class Writer:
 
     def write(self, item: Step | Region) -> None:
         if isinstance(item, Region):
-            call = relay.Call(self._declare(item), list(map(self._express, item.inputs)))
+            call = relay.Call(
+                self._declare(item, self._reader), list(map(self._express, item.inputs))
+            )
             # Relay's rewrites may copy a graph, and only a `let` keeps them from copying the call.
             self._hold(item.outputs, self._bind(call), len(item.outputs) > 1)
             return

@@ -2,6 +2,8 @@
 
 # (the container's address, the partition's number, its inputs and outputs)
 RUN_FUNCTION = "tvm_trt.run.v1"
+# Relay only: the same. Its error for a missing function has no words of ours but the name.
+RUN_FUNCTION_WITH_ADVICE = f"{RUN_FUNCTION} (import tvm_trt_runtime first)"
 # Relax only: (result, tensor) gives the result, or each of its fields, on the tensor's device.
 MOVE_FUNCTION = "tvm_trt.move.v1"
 # Relax only: (padded, count) gives the first rows.

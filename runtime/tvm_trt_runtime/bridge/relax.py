@@ -45,7 +45,7 @@ tvm_ffi.register_error("KeyboardInterrupt", KeyboardInterrupt)
 
 @tvm_ffi.register_global_func(RUN_FUNCTION, override=True)
 def _run(container: ctypes.c_void_p, partition: int, *arguments: Any) -> None:
-    buffers = [_buffer(argument) for argument in arguments]
+    buffers = [_buffer(leaf) for argument in arguments for leaf in _flatten(argument)]
     stream = 0 if buffers[-1].gpu is None else tvm_ffi.get_raw_stream(arguments[-1].device)
     run_partition(container.value or 0, partition, buffers, stream)
 
@@ -58,9 +58,9 @@ def _move(result: Any, tensor: Any) -> Any:
 
 
 def _buffer(argument: Any) -> Buffer:
-    if isinstance(argument, tuple):
-        # A shape: it stands for an empty tensor that brings these sizes to the partition.
-        return Buffer(0, (0, *argument), None)
+    if isinstance(argument, tuple | int):
+        # A shape or a size: it stands for an empty tensor that brings these sizes to the partition.
+        return Buffer(0, (0, *argument) if isinstance(argument, tuple) else (0, argument), None)
     return Buffer(argument.data_ptr(), tuple(argument.shape), gpu_index(argument))
 
 

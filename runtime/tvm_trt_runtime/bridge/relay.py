@@ -22,11 +22,11 @@ from ..buffers import Buffer
 from ..cuda.dlpack import CUDA
 from ..errors import InputError
 from ..execution.protocols import Traced
-from ..execution.session import run_partition
+from ..execution.session import run_partition, static_shapes
 from ..format.bundle import Manifest
 from ..format.program import Mentions, ProgramFacts, obstacle_in_manifest
 from ..ir import dtypes
-from .names import EMPTY_POOL_FUNCTION, RUN_FUNCTION
+from .names import EMPTY_POOL_FUNCTION, RUN_FUNCTION, RUN_FUNCTION_WITH_ADVICE
 
 TRACES_IN_PLACE = False
 
@@ -36,14 +36,22 @@ _NOT_CAPTURED = {
     b'"__copy"': "TVM copies between devices",
 }
 
+# The AOT executor passes the tensors between its calls as bare addresses, of this DLPack type.
+_HANDLE = 3
+
 _cuda_stream = tvm.get_global_func("runtime.get_cuda_stream", allow_missing=True)
 
 
-@tvm.register_func(RUN_FUNCTION, override=True)
 def _run(container: ctypes.c_void_p, partition: int, values: ctypes.c_void_p, count: int) -> int:
     try:
         tensors = (TVMArrayHandle * count).from_address(values.value or 0)
         buffers = [_buffer(tensor.contents) for tensor in tensors]
+        if any(
+            not b.shape and t[0].dtype.type_code == _HANDLE
+            for b, t in zip(buffers, tensors, strict=True)
+        ):
+            shapes = static_shapes(container.value or 0, partition)
+            buffers = [b._replace(shape=s) for b, s in zip(buffers, shapes, strict=True)]
         run_partition(container.value or 0, partition, buffers, current_stream(buffers[-1].gpu))
     except BaseException as error:
         # An exception would reach the caller of the stub with no text.
@@ -51,6 +59,10 @@ def _run(container: ctypes.c_void_p, partition: int, values: ctypes.c_void_p, co
         _LIB.TVMAPISetLastError(f"{type(error).__name__}: {error}".encode())
         return -1
     return 0
+
+
+for _name in (RUN_FUNCTION, RUN_FUNCTION_WITH_ADVICE):
+    tvm.register_func(_name, _run, override=True)
 
 
 def _buffer(tensor: Any) -> Buffer:

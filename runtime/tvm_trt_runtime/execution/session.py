@@ -51,9 +51,9 @@ class Session:
         self.states = StreamStates(
             config.switch("TVM_TRT_CUDA_GRAPHS", True) if cuda_graphs is None else cuda_graphs
         )
-        given = self._subgraphs = completed(bundle, weights)
+        given = self.subgraphs = completed(bundle, weights)
         if refittable:
-            self._subgraphs = tuple(named_for_refit(each, bundle.manifest) for each in given)
+            self.subgraphs = tuple(named_for_refit(each, bundle.manifest) for each in given)
         leave_to_this_process(self)
         self._counts = [(len(each.inputs), len(each.outputs)) for each in given]
         conversion = conversion_for(bundle.manifest, refittable)
@@ -67,7 +67,7 @@ class Session:
             ]
         self.executors = [
             converted(subgraph, make, conversion)
-            for subgraph, make in zip(self._subgraphs, makers, strict=True)
+            for subgraph, make in zip(self.subgraphs, makers, strict=True)
         ]
 
     def run(self, partition: int, buffers: Sequence[Buffer], stream: int) -> None:
@@ -90,9 +90,9 @@ class Session:
 
     def refit(self, arrays: Mapping[str, np.ndarray]) -> None:
         """No call may be under way."""
-        old, executors = self._subgraphs, self.executors
+        old, executors = self.subgraphs, self.executors
         # This is the last step that can refuse.
-        new = self._subgraphs = substituted(old, arrays)
+        new = self.subgraphs = substituted(old, arrays)
         self.states.clear()
         try:
             for number, subgraph in enumerate(new):
@@ -109,7 +109,7 @@ class Session:
 
     def close(self) -> None:
         self.states.clear()
-        self.executors, self._subgraphs = [], ()
+        self.executors, self.subgraphs = [], ()
 
 
 def _tensorrt(
@@ -137,15 +137,27 @@ def _tensorrt(
 
 def run_partition(container: int, partition: int, buffers: Sequence[Buffer], stream: int) -> None:
     """Serve a stub of the library whose container is at this address."""
-    header, session = ctypes.string_at(container, HEADER_SIZE), call_context.current().session
-    if session and session.header == header:
+    session = _session_of(container)
+    if session is call_context.current().session:
         return session.run(partition, buffers, stream)
-    # Threads that come at once must share one session, and so its engines.
-    with _plain_lock:
-        session = _plain_session(container, header, *map(config.text, config.SHAPING))
     # This may be inside the call of a model of another library.
     with call_context.entered(call_context.CallContext()):
         session.run(partition, buffers, stream)
+
+
+def static_shapes(container: int, partition: int) -> list[tuple[int, ...]]:
+    """Those of the inputs and then the outputs, for a partition that has no dynamic shape."""
+    subgraph = _session_of(container).subgraphs[partition]
+    return [tuple(map(int, each.shape)) for each in (*subgraph.inputs, *subgraph.outputs)]
+
+
+def _session_of(container: int) -> Session:
+    header, session = ctypes.string_at(container, HEADER_SIZE), call_context.current().session
+    if isinstance(session, Session) and session.header == header:
+        return session
+    # Threads that come at once must share one session, and so its engines.
+    with _plain_lock:
+        return _plain_session(container, header, *map(config.text, config.SHAPING))
 
 
 @functools.lru_cache(_MAX_PLAIN_SESSIONS)

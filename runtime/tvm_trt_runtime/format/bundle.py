@@ -67,6 +67,8 @@ class Manifest:
     # Whether the weights that can be replaced are left out of the pool.
     stripped: bool = False
     weight_names: WeightNames = field(default_factory=WeightNames)
+    # False if only TVM's own passes made the partitions, so that inputs and outputs are not known.
+    describes_main: bool = True
 
     def workspace_bytes(self) -> int | None:
         stored = self.options.get("workspace_bytes")

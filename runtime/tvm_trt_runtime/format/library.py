@@ -71,9 +71,11 @@ def _trailers_after(content: mmap.mmap, start: int, partitions: int) -> _Trailer
         if (start := content.find(MAGIC, start + max(size, HEADER_SIZE))) < 0:
             return _Trailers(facts, len(content), ())
         sections = read_container(memoryview(content)[start:])
-        if "program" not in sections:
+        if "program" in sections:
+            facts = records.from_json(ProgramFacts, bytes(sections["program"]), "program")
+        # Each run of a codegen puts a container of subgraphs into the ELF file.
+        elif "manifest" not in sections:
             return _Trailers(facts, start, read_engines(sections, partitions))
-        facts = records.from_json(ProgramFacts, bytes(sections["program"]), "program")
 
 
 class Library:

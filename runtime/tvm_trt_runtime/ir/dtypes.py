@@ -16,6 +16,7 @@ COMPUTABLE = NUMBERS | BOOL
 ALL = COMPUTABLE | BYTES | QUANTIZED
 
 
+@functools.cache
 def to_numpy(dtype: str) -> np.dtype:
     """The NumPy type of this name, including those that only ml_dtypes has."""
     return np.dtype(getattr(ml_dtypes, dtype, dtype))

@@ -5,6 +5,7 @@ named in `SIZES` are 1-D int64 tensors of fixed length: constants, or arithmetic
 Axes are never negative, and operands that broadcast have equal ranks.
 """
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
@@ -43,6 +44,9 @@ class Primitive:
 
     def refusal(self, dtypes: Sequence[str]) -> str | None:
         """Why operands of these dtypes do not fit, if they do not."""
+        usual = self.signature().values()
+        if len(usual) == len(dtypes) and all(map(operator.contains, usual, dtypes)):
+            return None
         declared = self.slots(len(dtypes))
         fewest = sum(not name.endswith("?") for name, _ in declared)
         label = getattr(self, "kind", self.name)

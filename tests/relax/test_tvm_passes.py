@@ -1,0 +1,60 @@
+"""Relax's own passes may come before and after the partitioning."""
+
+import numpy as np
+import pytest
+import tvm
+from tvm.relax import transform
+
+import tvm_trt
+from tests.support import byoc, ir
+from tests.support.checks import assert_close
+
+AFTERWARDS = [
+    "CanonicalizeBindings", "ConvertToDataflow", "DeadCodeElimination", "DecomposeOpsForInference",
+    "EliminateCommonSubexpr", "FoldConstant", "LambdaLift", "LegalizeOps", "Normalize",
+    "ToNonDataflow",
+]  # fmt: skip
+
+
+@pytest.fixture(autouse=True)
+def on_the_cpu(monkeypatch):
+    monkeypatch.setenv("TVM_TRT_EXECUTOR", "reference")
+
+
+def assert_right(mod):
+    (expected,) = ir.plain_tvm(byoc.padded_convolution())(byoc.IMAGE)
+    assert_close(byoc.run(mod, byoc.IMAGE)[0], expected, 1e-4)
+
+
+@pytest.mark.parametrize("name", AFTERWARDS)
+def test_a_pass_after_ours(name):
+    options = tvm_trt.Options(keep_in_tvm=["op:negative"])
+    mod = tvm_trt.partition_for_tensorrt(byoc.padded_convolution(), options=options)
+    tvm.relax.analysis.well_formed(mod)
+    assert_right(getattr(transform, name)()(mod))
+
+
+@pytest.mark.parametrize("bind_constants", [True, False])
+def test_each_composite_as_a_partition(bind_constants):
+    fuse = transform.FuseOpsByPattern(tvm_trt.pattern_table(), bind_constants, True)
+    mod = fuse(byoc.padded_convolution())
+    assert len(byoc.partitions(mod)) == 4
+    assert_right(mod)
+
+
+def test_the_codegen_may_run_twice():
+    mod = tvm_trt.partition_for_tensorrt(
+        byoc.padded_convolution(), options=tvm_trt.Options(keep_in_tvm=["op:negative"])
+    )
+    fuse = transform.FuseOpsByPattern(tvm_trt.pattern_table(), annotate_codegen=True)
+    mod = fuse(transform.RunCodegen()(mod))
+    assert len(byoc.partitions(mod)) == 1
+    assert_right(mod)
+
+
+@pytest.mark.parametrize("name", ["ConvertToDataflow", "DeadCodeElimination", "FoldConstant"])
+def test_tidying_keeps_the_options_that_only_our_pass_can_apply(name):
+    mod = byoc.module(lambda x: ir.op.exp(ir.op.negative(ir.op.split(x, 2, 1)[0])), byoc.IMAGE)
+    options = tvm_trt.Options(precision="fp16", keep_fp32=["op:exp"])
+    mod = getattr(transform, name)()(tvm_trt.partition_for_tensorrt(mod, options=options))
+    assert_close(byoc.run(mod, byoc.IMAGE)[0], np.exp(-byoc.IMAGE[:, :1]), 1e-2)
