@@ -7,6 +7,7 @@ from tvm.relax import transform
 
 import tvm_trt
 from tests.support import byoc, ir
+from tests.support.cases import Dynamic
 from tests.support.checks import assert_close
 
 AFTERWARDS = [
@@ -58,3 +59,28 @@ def test_tidying_keeps_the_options_that_only_our_pass_can_apply(name):
     options = tvm_trt.Options(precision="fp16", keep_fp32=["op:exp"])
     mod = getattr(transform, name)()(tvm_trt.partition_for_tensorrt(mod, options=options))
     assert_close(byoc.run(mod, byoc.IMAGE)[0], np.exp(-byoc.IMAGE[:, :1]), 1e-2)
+
+
+@pytest.mark.parametrize("batch", [1, "n"])
+@pytest.mark.parametrize("then", [[], ["FoldConstant"], ["CanonicalizeBindings", "Normalize"]])
+@pytest.mark.parametrize("first", ["DecomposeOpsForInference", "DeadCodeElimination"])
+def test_a_decomposed_batch_norm_keeps_those_options_too(first, then, batch):
+    def build(x):
+        statistics = [ir.const(np.float32([1 + each, 2])) for each in range(4)]
+        return ir.op.exp(ir.op.nn.batch_norm(x, *statistics, axis=1, training=False)[0])
+
+    plain = byoc.module(build, Dynamic((batch, 2, 6, 6), byoc.IMAGE))
+    options = tvm_trt.Options(precision="fp16", keep_fp32=["op:exp"])
+    mod = tvm_trt.partition_for_tensorrt(plain, options=options)
+    for name in (first, *then):
+        mod = getattr(transform, name)()(mod)
+    assert_close(byoc.run(mod, byoc.IMAGE)[0], ir.plain_tvm(plain)(byoc.IMAGE)[0], 1e-2)
+
+
+def test_a_batch_norm_that_is_turned_from_training_to_inference_follows_that():
+    statistics = [ir.const(np.float32([1 + each, 2])) for each in range(4)]
+    mod = byoc.module(
+        lambda x: ir.op.nn.batch_norm(x, *statistics, axis=1, training=True)[0], byoc.IMAGE
+    )
+    decomposed = transform.DecomposeOpsForInference()(tvm_trt.partition_for_tensorrt(mod))
+    assert_close(byoc.run(decomposed, byoc.IMAGE)[0], ir.plain_tvm(mod)(byoc.IMAGE)[0], 1e-4)

@@ -31,7 +31,11 @@ def attach(mod: Any, partitions: Mapping[Any, Any], bundle: Bundle, codegen: str
     for variable, function in others.items():
         mod[variable] = function.with_attr(CONTAINER, container)
     for number, (variable, function) in enumerate(partitions.items()):
-        ours = {CONTAINER: container, NUMBER: number, DIGEST: _digest(function)}
+        # This is slow, and any other body is written in its canonical form.
+        decomposes = "nn.batch_norm" in bundle.manifest.report["partitions"][number]["ops"]
+        keeps_meaning = decomposes and not _has_training_norm(function)
+        digest = _digest(_canonical(function) if keeps_meaning else function)
+        ours = {CONTAINER: container, NUMBER: number, DIGEST: digest}
         marks = {"Codegen": codegen, "global_symbol": variable.name_hint}
         mod[variable] = function.with_attrs(marks | ours)
     if not (partitions or others):
@@ -63,8 +67,8 @@ def _marked(function: Any) -> Marked:
     symbol, read = str(attrs["global_symbol"]), functools.partial(read_function, function)
     if CONTAINER not in attrs:
         return Marked(symbol, read)
-    plain = relax.transform.ToNonDataflow()(tvm.IRModule({symbol: function}))[symbol]
-    is_unchanged = attrs.get(DIGEST) == _digest(plain)
+    stored = attrs.get(DIGEST)
+    is_unchanged = stored == _digest(function) or stored == _digest(_canonical(function))
     if DIGEST in attrs and not is_unchanged and _calls_into_module(function):
         warn_once(
             "A pass such as LegalizeOps or LambdaLift has moved a partition's ops out of it, so "
@@ -72,6 +76,25 @@ def _marked(function: Any) -> Marked:
         )
         is_unchanged = True
     return Marked(symbol, read, np.from_dlpack(attrs[CONTAINER]), attrs.get(NUMBER), is_unchanged)
+
+
+def _canonical(function: Any) -> Any:
+    """The same after those of TVM's passes that only spell a body differently."""
+    passes = (
+        relax.transform.DecomposeOpsForInference(),
+        relax.transform.ToNonDataflow(),
+        relax.transform.CanonicalizeBindings(),
+        relax.transform.DeadCodeElimination(),
+    )
+    mod = tvm.IRModule({"body": function.with_attr("global_symbol", "body")})
+    return tvm.transform.Sequential(passes)(mod)["body"]
+
+
+def _has_training_norm(function: Any) -> bool:
+    """Decomposed, such a batch norm would use its moving statistics and not those of the batch."""
+    calls: list[Any] = []
+    tvm_ffi.structural_walk(function.body, (relax.Call, calls.append))
+    return any(getattr(call.attrs, "training", False) for call in calls)
 
 
 def _digest(function: Any) -> str:
