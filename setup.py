@@ -50,6 +50,14 @@ setup(
             "nvidia-cuda-crt==13.0.*",
         ],
         "tensorrt": ["tensorrt>=10.8,<12"],
+        # For `tune`, and the libraries that it gives forms outside the engine.
+        "kernels": [
+            "nvmath-python>=1.1; python_version >= '3.11'",
+            "nvidia-cublas==13.*",
+            # Later ones bring a compiler that we have no use for.
+            "nvidia-cudnn-frontend>=1.18,<1.25",
+            "nvidia-cudnn-cu13==9.*",
+        ],
         "ray": ["ray[data,serve]>=2.61"],
     },
     entry_points={

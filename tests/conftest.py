@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+from importlib.util import find_spec
 
 import pytest
 
@@ -35,6 +36,7 @@ collect_ignore = (
 def pytest_collection_modifyitems(config, items):
     needs = {
         "gpu": HAS_GPU,
+        "kernels": find_spec("cudnn") and find_spec("nvmath"),
         "cross": shutil.which(CROSS_COMPILER),
         "native": native.IS_BUILT,
         "sdk": native.HAS_SDK,

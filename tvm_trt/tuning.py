@@ -18,6 +18,8 @@ from tvm_trt_runtime.cuda import driver
 from tvm_trt_runtime.errors import OptionsError, last_line
 from tvm_trt_runtime.execution.samples import seeded_sample
 from tvm_trt_runtime.format.library import Library
+from tvm_trt_runtime.ir.dataflow import kind
+from tvm_trt_runtime.ir.rewriter import PassContext
 from tvm_trt_runtime.model import repeatable_run
 from tvm_trt_runtime.system import progress
 from tvm_trt_runtime.system.outputs import refuse_overwriting
@@ -30,6 +32,8 @@ from .timing import mean_ms
 _LEAST_GAIN = 1.01
 # Two float16 engines that round differently are a few thousandths apart.
 _MOST_ERROR = 0.01
+# With 8 bits, a value that rounds the other way moves by a whole step.
+_MOST_QUANTIZED_ERROR = 0.2
 _ROUNDS, _ROUND_MS = 9, 25
 
 
@@ -41,11 +45,20 @@ class Tuning:
     untuned_ms: float
     tuned_ms: float
     trials: dict[str, str]
+    # Of a quantized model, with its matmuls in float16.
+    unquantized_ms: float | None = None
 
     def __str__(self) -> str:
         gain = f"{self.untuned_ms / self.tuned_ms:.2f} times as fast"
         total = f"On {self.gpu}: {self.untuned_ms:.3f} ms, and tuned {self.tuned_ms:.3f} ms, {gain}"
-        return "\n".join([*(f"{form}: {outcome}" for form, outcome in self.trials.items()), total])
+        lines = [*(f"{form}: {outcome}" for form, outcome in self.trials.items()), total]
+        if self.unquantized_ms:
+            pays = self.unquantized_ms / self.tuned_ms >= _LEAST_GAIN
+            verdict = "" if pays else ", so quantizing gains no time on this GPU"
+            lines.append(
+                f"With its matmuls in float16 it takes {self.unquantized_ms:.3f} ms{verdict}"
+            )
+        return "\n".join(lines)
 
 
 def tune(
@@ -55,14 +68,18 @@ def tune(
     seconds: float = 180,
     inputs: Mapping[str, np.ndarray] | None = None,
     weights: Weights | None = None,
+    engines_only: bool = False,
 ) -> Tuning:
     """Find the fastest forms on this GPU, and store their engines in the library or at `output`.
 
     seconds: no trial starts that would end after this time.
     inputs: those to time. The default is made-up ones of the `opt` shapes.
     weights: those that `load` will be given.
+    engines_only: leave out cuBLASLt and cuDNN, as the native runtime needs.
     """
     from tvm_trt_runtime.tensorrt.build.passes import applicable_forms, default_forms
+    from tvm_trt_runtime.tensorrt.build.rewrites.matmuls import without_quantization
+    from tvm_trt_runtime.tensorrt.outside import forms as outside
 
     if not seconds > 0:
         raise OptionsError(f"seconds is {seconds}, expected more than 0")
@@ -72,7 +89,14 @@ def tune(
         gpu = driver.device(driver.current_device_index())
         manifest = library.bundle.manifest.public()
         arrays = seeded_sample(manifest) if inputs is None else inputs
-        candidates = applicable_forms(completed(library.bundle, weights))
+        subgraphs = completed(library.bundle, weights)
+        is_quantized = any(kind(node) == "quantize" for each in subgraphs for node in each.nodes)
+        tolerance = _MOST_QUANTIZED_ERROR if is_quantized else _MOST_ERROR
+        has_room = not engines_only and manifest.device != "cpu"
+        others = outside.applicable_forms(subgraphs) if has_room else []
+        absent = {form: why for form in others if (why := outside.missing_package(form))}
+        # An engine is built sooner than many, and so the rewrites come first.
+        candidates = applicable_forms(subgraphs) + [each for each in others if each not in absent]
 
         def trial(forms: frozenset[str]) -> _Trial:
             untuned = copy.copy(library)
@@ -82,20 +106,25 @@ def tune(
 
         start = time.monotonic()
         untuned = best = trial(default_forms())
-        longest, trials = time.monotonic() - start, {}
+        longest = time.monotonic() - start
+        trials = {form: f"not tried, as {why}" for form, why in absent.items()}
         for number, form in enumerate(candidates, 1):
             if (start := time.monotonic()) + longest > end:
                 trials[form] = "not tried, for lack of time"
                 continue
             try:
                 with progress.step(f"Trying {form}, {number} of {len(candidates)}", at_once=True):
-                    best, trials[form] = _judged(trial(best.forms ^ {form}), form, best, untuned)
+                    new = trial(best.forms ^ {form})
+                    best, trials[form] = _judged(new, form, best, untuned, tolerance)
             except TvmTrtError as error:
                 trials[form] = f"unchanged, as the other form failed: {last_line(error)}"
             longest = max(longest, time.monotonic() - start)
         before, after = _times(untuned, best) if best is not untuned else _times(best) * 2
+        unquantized = None
+        if any(without_quantization(each, PassContext()) for each in subgraphs):
+            unquantized = _times(best, trial(default_forms() | {without_quantization.__name__}))[1]
     embed_engines(path, output, weights, forms=best.forms)
-    return Tuning(gpu.description, before, after, trials)
+    return Tuning(gpu.description, before, after, trials, unquantized)
 
 
 class _Trial:
@@ -115,13 +144,16 @@ class _Trial:
         self.call: Callable[[], Any] = lambda: run(inputs)
 
 
-def _judged(new: _Trial, form: str, best: _Trial, untuned: _Trial) -> tuple[_Trial, str]:
+def _judged(
+    new: _Trial, form: str, best: _Trial, untuned: _Trial, tolerance: float
+) -> tuple[_Trial, str]:
     """The better of two, and why. The other is closed, unless it is the untuned one."""
     error = max(map(relative_error, new.results, untuned.results))
     old_ms, new_ms = _times(best, new)
     ours, theirs = ("on", "off") if form in new.forms else ("off", "on")
-    if error > _MOST_ERROR:
-        winner, why = best, f"stays {theirs}, as turning it {ours} changes results by {error:.1%}"
+    if error > tolerance:
+        change = f"turning it {ours} changes results by {error:.1%}"
+        winner, why = best, f"stays {theirs}, as {change}. One is wrong: run `tvm-trt verify`"
     elif old_ms / new_ms >= _LEAST_GAIN:
         winner, why = new, f"turned {ours}, {old_ms:.3f} ms to {new_ms:.3f}"
     else:

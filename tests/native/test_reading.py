@@ -82,6 +82,7 @@ def test_what_cannot_be_run_gets_advice(folder, containers, tmp_path):
         folder / "model.so": "no engines, and only Python builds them: run `tvm-trt build`",
         with_records("old.so", lambda each: each | {"interface": None}): "`tvm-trt build` again",
         with_records("tuned.so", lambda each: each | {"tuned": [1]}): "use the Python runtime",
+        with_records("cut.so", lambda each: each | {"forms": ["cudnn:any"]}): "--engines-only",
         tmp_path / "newer.so": "format version 2, and this tvm_trt reads version 1: upgrade",
         tmp_path / "other.so": "holds nothing of tvm_trt's",
         tmp_path / "empty": "is not a compiled library",

@@ -17,6 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seconds", type=float, default=180, help="the time limit; default: 180")
     parser.add_argument("--inputs", type=Path, help="an .npz file to time; default: made-up ones")
     parser.add_argument("--weights", type=Path, help="the safetensors file it will be loaded with")
+    parser.add_argument(
+        "--engines-only",
+        action="store_true",
+        help="leave out cuBLASLt and cuDNN, as the native runtime needs",
+    )
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -26,6 +31,6 @@ def execute(arguments: argparse.Namespace) -> int:
         with Library(arguments.library) as library:
             inputs = read_inputs(arguments.inputs, library.bundle.manifest.public())
     settings = {"seconds": arguments.seconds, "inputs": inputs, "weights": arguments.weights}
-    print(tune(arguments.library, output, **settings))
+    print(tune(arguments.library, output, **settings, engines_only=arguments.engines_only))
     print(printable(f"Wrote {output}"))
     return 0

@@ -157,6 +157,10 @@ EngineRecord engine_record(const Json& json) {
   refuse_other_fields(json, {"subgraph", "tensorrt", "gpu", "refittable", "profile", "key",
                              "revision", "facts", "padded", "forms", "interface", "buckets"});
   require(has(json, "interface"), "an older tvm_trt built them: run `tvm-trt build` again");
+  for (const auto& form : has(json, "forms") ? json.at("forms") : Json::array()) {
+    require(string(form).find(':') == std::string::npos, "it was tuned to '", string(form),
+            "', which needs Python: run `tvm-trt tune --engines-only`");
+  }
   EngineRecord record;
   record.tensorrt = string(json.at("tensorrt"));
   record.key = string(json.at("key"));

@@ -33,9 +33,10 @@ class Primitive:
     operands: ClassVar[Operands]
     results: ClassVar[int] = 1
 
-    def __init_subclass__(cls, name: str) -> None:
+    def __init_subclass__(cls, name: str, stored: bool = True) -> None:
         cls.name = name
-        PRIMITIVES[name] = cls
+        if stored:
+            PRIMITIVES[name] = cls
 
     @property
     def result_count(self) -> int:

@@ -54,7 +54,7 @@ class Engine:
             reason = names.in_users_terms(" ".join(errors), subgraph)
             raise BuildError(f"TensorRT cannot load the engine on this GPU: {reason}")
         pages.release([np.frombuffer(plan.data, np.uint8), *_arrays(subgraph)])
-        self._kernels_entry = f"{plan.key}.kernels"
+        self._kernels_entry = f"{plan.kernels_key or plan.key}.kernels"
         self._kernels = cache.read_entry(self._kernels_entry)
         self._shapes_with_kernels: set[tuple[tuple[int, ...], ...]] = set()
         self._spot_checks = SpotChecks(plan.key, subgraph)

@@ -9,6 +9,8 @@ from ..ir import Subgraph
 from .bucketed import BucketedExecutor
 from .decoding import DecodingExecutor, decodes
 from .executor import TensorRtExecutor
+from .outside.executor import StagedExecutor
+from .outside.forms import FORMS
 from .plan_source import PlanSource
 
 
@@ -31,6 +33,8 @@ def executor_for(
         source = source.without_engine("it was built with other axes padded")
     if bucketing is None:
         make = DecodingExecutor if decodes(subgraph, source) else TensorRtExecutor
-        return make(subgraph, source, states)
+        whole = make(subgraph, source, states)
+        is_staged = FORMS.keys() & (source.forms or ()) and not source.refittable
+        return StagedExecutor(subgraph, source, states, whole) if is_staged else whole
     engines = TensorRtExecutor(bucketing.subgraph, replace(source, engine_per_size=False), states)
     return BucketedExecutor(subgraph, bucketing, engines, states, padded, exact)

@@ -10,11 +10,12 @@ from ..errors import BuildError
 from ..format.embedded import EmbeddedEngine, EngineRecord
 from ..format.serialize import subgraph_to_json
 from ..ir import Subgraph
+from ..ir.dataflow import scalar_of
 from ..system.notices import warn_once
 from . import api, cache, profiles
 from .build.passes import Forms
 from .build.plans import Plan, obtain_plan
-from .build.revision import is_outdated
+from .build.revision import REVISION, is_outdated
 from .build.workarounds.fusions import has_self_matmul
 from .profiles import Profile, Range, Sizes
 
@@ -26,6 +27,12 @@ def fingerprint(subgraph: Subgraph) -> str:
     # Version 0.1 built such engines with no guard, so they must not fit.
     suffix = "guarded" if has_self_matmul(subgraph) else ""
     return hashlib.sha256((subgraph_to_json(subgraph) + suffix).encode()).hexdigest()
+
+
+def _structure(subgraph: Subgraph) -> str:
+    """Single numbers are a part of it, since kernels hold them."""
+    operands = ([(t.dtype, t.shape, scalar_of(t)) for t in node.inputs] for node in subgraph.nodes)
+    return repr([(node.op, each) for node, each in zip(subgraph.nodes, operands, strict=True)])
 
 
 def _has_its_sizes(record: EngineRecord, subgraph: Subgraph) -> bool:
@@ -47,6 +54,8 @@ class PlanSource:
     # The rewrites to build with on any GPU, or on the one that the library was tuned on.
     forms: Forms = None
     tuned_on: str | None = None
+    # Whether plans that differ only in their weights compile their kernels once, as layers do.
+    shares_kernels: bool = False
 
     def checked(self, subgraph: Subgraph) -> "PlanSource":
         """This source, without an engine that can serve no call of `subgraph` on any GPU."""
@@ -95,7 +104,7 @@ class PlanSource:
             if self.engine_per_size
             else profiles.candidates(subgraph, sizes, previous)
         )
-        return obtain_plan(
+        plan = obtain_plan(
             subgraph,
             wanted,
             gpu,
@@ -104,6 +113,10 @@ class PlanSource:
             unfused=self.unfused,
             forms=self.forms if self.tuned_on in (None, gpu) else None,
         )
+        if not self.shares_kernels:
+            return plan
+        key = cache.cache_key(_structure(subgraph), api.VERSION, gpu, REVISION, self.unfused)
+        return replace(plan, kernels_key=key)
 
     def without_engine(self, reason: str) -> "PlanSource":
         """Say why the library's engine is not used, or refuse if there is no other way."""

@@ -31,7 +31,7 @@ def choose_float32(subgraph: Subgraph, context: CompileContext) -> tuple[Analysi
                 kept[node] = "the precision of each node in its body is chosen on its own"
             elif is_named(node, options.keep_fp32):
                 kept[node] = "it is named in keep_fp32"
-            elif not is_named(node, options.force_low):
+            elif not is_named(node, options.force_low) or _moves_dequantized(flow, node):
                 if reason := next(filter(None, (rule(node, facts) for rule in RULES)), None):
                     kept[node] = reason
                 else:
@@ -56,6 +56,11 @@ def _is_quantized(flow: Dataflow, node: Node) -> bool:
     """With scales of the low type, TensorRT's 8-bit kernels overflow before they scale a sum."""
     is_converter = isinstance(node.op, p.Quantize | p.Dequantize)
     return is_converter or (is_product(node) and bool(dequantizers(flow, node)))
+
+
+def _moves_dequantized(flow: Dataflow, node: Node) -> bool:
+    """A cast there would keep TensorRT from making an 8-bit kernel of the product."""
+    return is_relayout(node) and bool(dequantizers(flow, node))
 
 
 def _follow_users(flow: Dataflow, free: list[Node], kept: dict[Node, str]) -> None:

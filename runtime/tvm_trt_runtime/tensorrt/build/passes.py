@@ -7,7 +7,7 @@ from ...ir.rewriter import Pass, PassContext, Rewritten, run_passes, with_bodies
 from .. import api
 from .rewrites import attention, attention_layer, convolutions, decoding, matmuls, norms
 from .workarounds import convolutions as faulty_convolutions
-from .workarounds import fusions
+from .workarounds import fusions, quotients
 from .workarounds.unfused import isolate_layers
 
 # The names of the rewrites that are on. None stands for `default_forms()`.
@@ -33,20 +33,22 @@ _ONLY_WHEN_TUNED = {
     attention_layer.attention_layer,
     # TensorRT-RTX 1.6 had no kernel for an image decoder with it on an H200.
     norms.group_norm_layer,
-    # It has not been run on a GPU, and `tune` checks both its time and its values.
+    # Its speed has not been measured.
     decoding.add_second_query,
 }
 # They come last, since a rewrite may make a form that TensorRT gets wrong.
 WORKAROUNDS: tuple[Pass[PassContext], ...] = (
     faulty_convolutions.convolve_dilated_input,
     faulty_convolutions.unfuse_convolution,
+    fusions.avoid_fused_attention,
     fusions.keep_bias_of_gate,
     fusions.separate_resizes,
     fusions.copy_returned_part,
     fusions.unfuse_dequantization,
     fusions.copy_self_matmul,
     fusions.detach_from_window,
-    fusions.refine_rounded_quotient,
+    quotients.refine_rounded_quotient,
+    quotients.refine_coordinates,
     fusions.reshape_gathered,
     fusions.unpack_unusual_int4,
 )
@@ -55,6 +57,11 @@ WORKAROUNDS: tuple[Pass[PassContext], ...] = (
 def default_forms() -> frozenset[str]:
     chosen = set(REWRITES) - _ONLY_WHEN_TUNED if api.GAINS_FROM_REWRITES else set()
     return frozenset(each.__name__ for each in chosen)
+
+
+def chosen_rewrites(forms: Forms) -> list[Pass[PassContext]]:
+    chosen = default_forms() if forms is None else forms
+    return [each for each in (matmuls.without_quantization, *REWRITES) if each.__name__ in chosen]
 
 
 def applicable_forms(subgraphs: Sequence[Subgraph]) -> list[str]:
@@ -72,8 +79,7 @@ def prepared(
     subgraph: Subgraph, refittable: bool, unfused: bool = False, forms: Forms = None
 ) -> Rewritten:
     """Inputs and outputs stay the same objects."""
-    chosen = default_forms() if forms is None else forms
-    passes = (*(each for each in REWRITES if each.__name__ in chosen), *WORKAROUNDS)
+    passes = (*chosen_rewrites(forms), *WORKAROUNDS)
     if unfused:
         passes = (isolate_layers, *WORKAROUNDS)
 

@@ -15,7 +15,7 @@ from ...version import __version__
 from .. import api, cache
 from ..profiles import Profile
 from .network import Refused, build_plan
-from .passes import Forms, default_forms
+from .passes import Forms, chosen_rewrites
 from .revision import REVISION
 from .workarounds.unfused import warn_of_unfused
 
@@ -29,6 +29,8 @@ class Plan:
     data: bytes
     # Those that a library stores with the plan.
     facts: EngineFacts | None = None
+    # Under which the cache has its compiled kernels, if other plans have the same ones.
+    kernels_key: str | None = None
 
 
 def obtain_plan(
@@ -42,7 +44,7 @@ def obtain_plan(
     forms: Forms = None,
 ) -> Plan:
     """The plan of the first profile that is cached, or else of the first that TensorRT takes."""
-    chosen = sorted(default_forms() if forms is None else forms)
+    chosen = sorted(each.__name__ for each in chosen_rewrites(forms))
     settings = refittable, workspace, __version__, REVISION, api.VERSION, gpu, unfused, chosen
     content = cache.cache_key(subgraph_to_json(subgraph), *settings)
     keyed = {cache.cache_key(content, sorted(each.items())): each for each in profiles}

@@ -8,7 +8,7 @@ from ...ir import Subgraph
 from ...ir.rewriter import Pass, PassContext
 from .workarounds import convolutions, fusions
 
-REVISION = 3
+REVISION = 4
 
 # For each revision that mends wrong engines, the workarounds that it brought.
 _MENDS: dict[int, tuple[Pass[PassContext], ...]] = {
@@ -19,6 +19,7 @@ _MENDS: dict[int, tuple[Pass[PassContext], ...]] = {
         fusions.separate_resizes,
     ),
     3: (fusions.copy_returned_part,),
+    4: (fusions.avoid_fused_attention,),
 }
 
 

@@ -57,6 +57,10 @@ def causal_attention_layer(editor: Editor[PassContext], node: Node) -> Tensor | 
 
 @rewrite("softmax", dtype="float16")
 def attention_layer(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    return as_attention_layer(editor, node)
+
+
+def as_attention_layer(editor: Editor[PassContext], node: Node) -> Tensor | None:
     """With no mask, or with one that is added."""
     if not (found := _attention(editor, node)):
         return None

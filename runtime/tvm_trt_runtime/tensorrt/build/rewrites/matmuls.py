@@ -12,11 +12,17 @@ from ....ir.rewriter import Editor, PassContext, constant, rewrite
 from .attention import unscaled
 
 _HEADS_FIRST = p.Transpose((0, 2, 1, 3))
-_DENSE = either(
+DENSE = either(
     op("cast", op("matmul", op("cast", "data"), op("cast", "matrix"), name="wide")),
     op("matmul", "data", "matrix"),
 )
-_HEADS = op(_HEADS_FIRST, op("reshape", optional("add", _DENSE, "bias"), name="split"))
+# As `quantize` writes it: the matrix is (columns, depth), with a scale for each column.
+QUANTIZED_DENSE = op(
+    p.MatMul(transpose_right=True),
+    op("dequantize", op("quantize", "data", name="steps", shared=True), "data_scale", shared=True),
+    optional("reshape", op(p.Dequantize(0), "matrix", "matrix_scale")),
+)
+_HEADS = op(_HEADS_FIRST, op("reshape", optional("add", DENSE, "bias"), name="split"))
 # The fast kernels need rows of whole 16-byte vectors. Few columns do not repay a slice.
 _VECTOR, _TILE, _MANY_COLUMNS = 8, 64, 4096
 
@@ -38,7 +44,7 @@ class Dense(NamedTuple):
         return editor.cast(result, self.data.dtype) if self.is_wide else result
 
 
-def _dense(editor: Editor[PassContext], found: Match | None) -> Dense | None:
+def dense_of(editor: Editor[PassContext], found: Match | None) -> Dense | None:
     if not found or {found.tensors[name].dtype for name in ("data", "matrix")} != {"float16"}:
         return None
     (matmul,) = (node.op for node in found.nodes if isinstance(node.op, p.MatMul))
@@ -56,10 +62,24 @@ def align_columns(editor: Editor[PassContext], node: Node) -> Tensor | None:
     columns = node.outputs[0].shape[-1] if node.outputs[0].shape else 0
     if isinstance(columns, str) or columns < _MANY_COLUMNS or not columns % _VECTOR:
         return None
-    if not (dense := _dense(editor, editor.match(_DENSE, node.outputs[0]))):
+    if not (dense := dense_of(editor, editor.match(DENSE, node.outputs[0]))):
         return None
     padded = dense._replace(matrix=np.pad(dense.matrix, [(0, 0), (0, -columns % _TILE)]))
     return editor.slice(padded.emit(editor), -1, 0, columns)
+
+
+@rewrite("quantize", dtype="float32")
+def without_quantization(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """Its results are others. `tune` only times it, to tell what quantizing gains."""
+    if not (found := editor.match(QUANTIZED_DENSE, node.outputs[0])):
+        return None
+    steps, scale = (editor.value(found.tensors[name]) for name in ("matrix", "matrix_scale"))
+    if steps is None or scale is None or steps.ndim != 2:
+        return None
+    data = editor.origin(found.tensors["data"], lambda maker: kind(maker) == "cast")
+    data = data if data.dtype == "float16" else editor.cast(found.tensors["data"], "float16")
+    matrix = (steps.astype(np.float32).T * scale).astype(np.float16)
+    return editor.cast(Dense(data, matrix, True).emit(editor), "float32")
 
 
 class _Heads(NamedTuple):
@@ -135,7 +155,7 @@ def _scaling(editor: Editor[PassContext], transposition: Node) -> Node | None:
 
 def _heads(editor: Editor[PassContext], last: Node) -> _Heads | None:
     result, scale = unscaled(editor, last.outputs[0])
-    if not (found := editor.match(_HEADS, result)) or not (dense := _dense(editor, found)):
+    if not (found := editor.match(_HEADS, result)) or not (dense := dense_of(editor, found)):
         return None
     *leading, count, depth = found.tensors["split"].shape
     if (_scaling(editor, found.nodes[0]) or found.nodes[0]) is not last:

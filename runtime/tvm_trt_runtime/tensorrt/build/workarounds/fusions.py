@@ -8,13 +8,13 @@ import numpy as np
 from ....ir import Node, Subgraph, Tensor, dtypes
 from ....ir import primitives as p
 from ....ir.dataflow import Dataflow, is_convolution, is_pointwise, is_view, keeps_bytes, kind
-from ....ir.patterns import op
 from ....ir.rewriter import Editor, PassContext, constant, rewrite
+from ... import api
+from ..rewrites.attention_layer import as_attention_layer
 
 _FORMS = ("reshape", "transpose", "cast", "broadcast", "dequantize")
 # TensorRT may take the last two for a ReLU.
 _GATES = ("relu", "gelu_erf", "gelu_tanh", "clip", "max")
-_ROUNDED_QUOTIENT = op("round", op("div", "dividend", "divisor", shared=True))
 
 
 @rewrite("dequantize")
@@ -102,6 +102,16 @@ def _keeps_values(node: Node) -> bool:
     return is_view(node) or kind(node) in ("slice", "cast")
 
 
+@rewrite("softmax", dtype="float16")
+def avoid_fused_attention(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """With heads of 32, what TensorRT-RTX fuses from matmuls and a softmax was wrong in
+    SegFormer, and nine times as far off as its attention layer in Swin."""
+    *_, queries, head = (0, 0, *node.outputs[0].shape)
+    # A decoding step has another kernel.
+    is_faulty = api.IS_RTX and head == 32 and isinstance(queries, int) and queries >= 32
+    return as_attention_layer(editor, node) if is_faulty else None
+
+
 @rewrite("resize")
 def separate_resizes(editor: Editor[PassContext], node: Node) -> Tensor | None:
     """If a resize shrinks one axis and enlarges another, other resizes of its input may see only
@@ -138,38 +148,6 @@ def copy_returned_part(editor: Editor[PassContext], node: Node) -> Tensor | None
 def _is_returned(flow: Dataflow, tensor: Tensor) -> bool:
     views = (user.outputs[0] for user in flow.users[tensor] if is_view(user))
     return tensor in flow.outputs or any(_is_returned(flow, view) for view in views)
-
-
-@rewrite("round", dtype="float32")
-def refine_rounded_quotient(editor: Editor[PassContext], node: Node) -> Tensor | None:
-    """TensorRT multiplies by the reciprocal of a divisor that is broadcast, and the last bit
-    decides a tie when the quotient is rounded. One Newton step restores it."""
-    if not (found := editor.match(_ROUNDED_QUOTIENT, node.outputs[0])):
-        return None
-    quotient, dividend, divisor = (
-        node.inputs[0],
-        found.tensors["dividend"],
-        found.tensors["divisor"],
-    )
-
-    def error(top: Tensor, estimate: Tensor) -> Tensor:
-        excess = editor.binary("sub", editor.binary("mul", estimate, divisor), top)
-        return editor.binary("div", excess, divisor)
-
-    value = editor.value(divisor)
-    if value is not None and np.all((abs(value) > 1e-12) & (abs(value) < 1e12)):
-        # A row of quantized ops takes minutes to build with the selection below. Clipping keeps
-        # infinities out of the step too, and beyond this limit every quotient is whole.
-        limit = float(abs(value).max(initial=0)) * 2**24
-        finite = editor.emit(p.Activation("clip", -limit, limit), [dividend])
-        better = editor.binary(
-            "sub", quotient, error(finite, editor.binary("div", finite, divisor))
-        )
-        return editor.with_operands(node, [better])
-    better = editor.binary("sub", quotient, error(dividend, quotient))
-    is_lost = editor.emit(p.Unary("isnan"), [better], dtype="bool")
-    refined = editor.emit(p.Select(), [is_lost, quotient, better], dtype=quotient.dtype)
-    return editor.with_operands(node, [refined])
 
 
 @rewrite("transpose")

@@ -1,0 +1,56 @@
+"""The forms outside the engine, by the names that a tuned library holds."""
+
+import importlib.util
+from collections.abc import Collection, Sequence
+
+from ...ir import Subgraph
+from ...ir.dataflow import is_dynamic
+from ...ir.kv_cache import kv_caches
+from ...ir.rewriter import Pass, PassContext, run_passes
+from ..build.passes import chosen_rewrites, default_forms
+from ..build.rewrites.attention_layer import attention_layer, causal_attention_layer
+from . import cublaslt, cudnn
+
+# The native runtime knows them by the colon.
+FORMS: dict[str, Pass[PassContext]] = {
+    "cudnn:attention": cudnn.attention,
+    "cudnn:depthwise_convolution": cudnn.depthwise_convolution,
+    "cublaslt:fp8_matmul": cublaslt.fp8_matmul,
+    "cublaslt:matmul": cublaslt.matmul,
+    "cublaslt:matmul_before_activation": cublaslt.matmul_before_activation,
+}
+_MODULES = {"cudnn": "cudnn", "cublaslt": "nvmath"}
+
+
+def missing_package(form: str) -> str | None:
+    module = _MODULES[form.partition(":")[0]]
+    if importlib.util.find_spec(module):
+        return None
+    return f"{module} is not installed: pip install 'tvm_trt[kernels]'"
+
+
+def with_kernels(subgraph: Subgraph, forms: Collection[str]) -> Subgraph | None:
+    """After the rewrites among `forms`, if any of the others then applies."""
+    chosen = [each for name, each in FORMS.items() if name in forms]
+    if not chosen or subgraph.bodies() or any(map(is_dynamic, subgraph.tensors())):
+        return None
+    # An engine copies the results that are given twice, or that nothing computes.
+    computed = {each for node in subgraph.nodes for each in node.outputs}
+    if kv_caches(subgraph) or len(computed & set(subgraph.outputs)) < len(subgraph.outputs):
+        return None
+    rewrites = chosen_rewrites(frozenset(forms))
+    if cudnn.attention in chosen:
+        rewrites += [causal_attention_layer, attention_layer]
+    result = start = run_passes(rewrites, subgraph, PassContext()).subgraph
+    for each in chosen:
+        if rewritten := each(result, PassContext()):
+            result = rewritten.subgraph
+    return None if result is start else result
+
+
+def applicable_forms(subgraphs: Sequence[Subgraph]) -> list[str]:
+    return [
+        name
+        for name in FORMS
+        if any(with_kernels(each, default_forms() | {name}) for each in subgraphs)
+    ]

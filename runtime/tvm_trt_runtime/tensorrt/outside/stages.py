@@ -1,0 +1,102 @@
+"""Cuts a subgraph at its kernels outside the engine, and lays out the tensors that cross a cut."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...buffers import ENGINE_ALIGNMENT
+from ...ir import Node, Subgraph, Tensor, dtypes
+from ...ir import primitives as p
+from ...ir.dataflow import is_relayout
+from .kernel import Kernel, static_shape
+
+# A subgraph for an engine, or the node of a kernel.
+Stage = Subgraph | Node
+
+
+def stages_of(subgraph: Subgraph) -> list[Stage]:
+    """Each node runs as early as it can, which gives the fewest engines. What costs nothing, or
+    follows from weights, is repeated in each engine that needs it."""
+    nodes = _reading_stored_layouts(subgraph.nodes)
+    makers = {tensor: node for node in nodes for tensor in node.outputs}
+    # Engines have even levels, and kernels odd ones. What follows from weights has none.
+    levels = dict.fromkeys(subgraph.inputs, 0)
+    kernels: dict[int, list[Node]] = defaultdict(list)
+    for node in nodes:
+        known = [levels[each] for each in node.inputs if each in levels]
+        if isinstance(node.op, Kernel):
+            levels[node.outputs[0]] = level = max(known, default=0) + 1 | 1
+            kernels[level].append(node)
+        elif known:
+            levels |= dict.fromkeys(node.outputs, max(known) + max(known) % 2)
+    stored: dict[int, dict[Tensor, None]] = defaultdict(dict)
+
+    def store(tensors: Iterable[Tensor]) -> None:
+        for tensor in tensors:
+            if tensor in makers and not isinstance(makers[tensor].op, Kernel):
+                stored[levels.get(tensor, 0)][tensor] = None
+
+    store(subgraph.outputs)
+    store(each for group in kernels.values() for node in group for each in node.inputs)
+    stages: list[Stage] = []
+    for level in range(max(levels.values(), default=0), -1, -1):
+        stages += reversed(kernels[level])
+        if outputs := tuple(stored[level]):
+            needed, own = set(outputs), []
+            for node in reversed(nodes):
+                is_here = levels.get(node.outputs[0], level) == level or _is_free(node)
+                if is_here and not needed.isdisjoint(node.outputs):
+                    own.append(node)
+                    needed.update(node.inputs)
+            made = {each for node in own for each in node.outputs}
+            read = (each for node in own[::-1] for each in node.inputs if not each.weight)
+            inputs = tuple(dict.fromkeys(each for each in read if each not in made))
+            store(inputs)
+            stages.append(Subgraph(inputs, tuple(own[::-1]), outputs))
+    return stages[::-1]
+
+
+def _is_free(node: Node) -> bool:
+    is_widening = node.op == p.Cast("float32") and node.inputs[0].dtype == "float16"
+    return is_widening or is_relayout(node) or isinstance(node.op, p.Slice | p.Dequantize)
+
+
+def _reading_stored_layouts(nodes: Sequence[Node]) -> list[Node]:
+    """Once a tensor is stored transposed for a kernel, later nodes read that copy too."""
+    makers = {node.outputs[0]: node for node in nodes}
+    stand_ins: dict[Tensor, Tensor] = {}
+    result = []
+    for node in nodes:
+        result.append(replace(node, inputs=tuple(stand_ins.get(t, t) for t in node.inputs)))
+        maker = makers.get(node.inputs[0]) if isinstance(node.op, Kernel) else None
+        if maker and isinstance(maker.op, p.Transpose) and maker.inputs[0] not in stand_ins:
+            back = p.Transpose(tuple(np.argsort(maker.op.order).tolist()))
+            stand_ins[maker.inputs[0]] = twin = replace(maker.inputs[0])
+            result.append(Node(back, maker.outputs, (twin,), maker.sources))
+    return result
+
+
+def laid_out(stages: Sequence[Stage], given: Iterable[Tensor]) -> tuple[dict[Tensor, int], int]:
+    """The offset of each result that is not `given`, and the size of the memory for all."""
+    outside = set(given)
+    last_uses = {each: stage for stage in stages for each in (*stage.outputs, *stage.inputs)}
+    offsets: dict[Tensor, int] = {}
+    free: dict[int, list[int]] = defaultdict(list)
+    end = 0
+    for stage in stages:
+        for tensor in (each for each in stage.outputs if each not in outside):
+            if not free[room := _room(tensor)]:
+                free[room], end = [end], end + room
+            offsets[tensor] = free[room].pop()
+        for tensor in dict.fromkeys(stage.inputs):
+            if tensor in offsets and last_uses[tensor] is stage:
+                free[_room(tensor)].append(offsets[tensor])
+    return offsets, end
+
+
+def _room(tensor: Tensor) -> int:
+    size = math.prod(static_shape(tensor)) * dtypes.to_numpy(tensor.dtype).itemsize
+    return (size // ENGINE_ALIGNMENT + 1) * ENGINE_ALIGNMENT
