@@ -19,6 +19,14 @@ def test_a_chain_is_one_engine(name, executor):
     check(chain(LAYERS[name], DEPTH), executor, BOUNDS)
 
 
+@pytest.mark.parametrize(("depth", "is_padded"), [(3, True), (4, False)])
+def test_many_resizes_in_a_row_are_not_padded(depth, is_padded):
+    report = tvm_trt.compile(
+        build(chain(LAYERS["resize"], depth)), BOUNDS, target_for("reference")
+    ).report
+    assert ("follows other resizes" not in str(report)) == is_padded
+
+
 def test_sizes_follow_from_sizes_alone(executor):
     step = """half@ = Div(IN, {2}) rest@ = Mod(IN, {7}) less@ = Sub(rest@, {9})
         sum@ = Sub(half@, less@) OUT = Min(sum@, {30})"""

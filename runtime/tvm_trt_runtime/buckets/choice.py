@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..ir import Bounds
 
-# Of one partition, over all its axes, unless the user gives more. Each takes about 0.1 s to
+# Of one partition, over all its axes, unless the user gives more. Each takes about 0.13 s to
 # prepare from a warm cache, and 3 MB for BERT-base.
 MAX_BUCKETS = 32
 # Padding by less than this is not worth another bucket.

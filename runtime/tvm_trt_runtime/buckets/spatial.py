@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
+from ..ir import Tensor
 from ..ir import primitives as p
 from ..ir.sizes import Dim, Shape, maximum
 from .conditions import Refusal
@@ -12,6 +13,10 @@ from .layouts import align, flat, masked, repeating_edge, true_positions
 from .rules import rule
 from .values import Axis, Value, dirty
 from .writer import Writer
+
+# Along single axes, before a resize. TensorRT fuses those in a row into one kernel, whose size
+# doubles with each: four resizes of an image took over 30 s to compile.
+_MOST_INTERPOLATIONS = 4
 
 
 @rule(p.Convolution, p.Deconvolution)
@@ -86,6 +91,8 @@ def _keeps_scale(w: Writer, size: Dim, target: Dim) -> bool:
 
 def _interpolated(w: Writer, op: p.Resize, data: Value, shape: Sequence[Dim]) -> Value:
     dtype, rank = data.tensor.dtype, len(shape)
+    if _interpolations_before(w, data) > _MOST_INTERPOLATIONS:
+        raise Refusal("it follows other resizes too closely", [*data.shape[2:], *shape[2:]])
     for index in reversed(range(2, rank)):
         size, axis = data.shape[index], Axis(shape[index])
         if size == 1:
@@ -104,7 +111,18 @@ def _interpolated(w: Writer, op: p.Resize, data: Value, shape: Sequence[Dim]) ->
             for at, by in zip((lower, upper), weights, strict=True)
         )
         data = w.binary("add", first, second)
+        w.interpolations.add(data.tensor)
     return w.cast(data, dtype)
+
+
+def _interpolations_before(w: Writer, data: Value) -> int:
+    """The most on a path to `data` that no convolution or matmul interrupts."""
+    counts: dict[Tensor, int] = {}
+    for tensor, (op, operands) in w.recipes.items():
+        if not isinstance(op, p.Convolution | p.Deconvolution | p.MatMul):
+            most = max((counts.get(each.tensor, 0) for each in operands), default=0)
+            counts[tensor] = most + (tensor in w.interpolations)
+    return counts.get(data.tensor, 0)
 
 
 def _source_positions(w: Writer, op: p.Resize, size: Dim, axis: Axis) -> Value:

@@ -28,6 +28,7 @@ class Writer:
         # Gathers that make padding repeat the edge, each with its operand. Few turn out needed.
         self.optional_clamps: dict[Tensor, Tensor] = {}
         self.kept_clamps: set[Tensor] = set()
+        self.interpolations: set[Tensor] = set()
         self.symbols = list(symbols.values())
         self._labels: dict[Dim, str] = {symbol: label for label, symbol in symbols.items()}
         self._prefix = "#" * (1 + max(label.count("#") for label in symbols))

@@ -9,11 +9,13 @@ from tests.support.checks import TOLERANCE, assert_close
 from tests.support.machine import target_for
 from tvm_trt_runtime.cuda.graphs.graph_cache import CALLS_TO_SETTLE
 from tvm_trt_runtime.format.library import Library
+from tvm_trt_runtime.ir import primitives as p
 from tvm_trt_runtime.reference.executor import ReferenceExecutor
+from tvm_trt_runtime.tensorrt.build.network import build_plan
 from tvm_trt_runtime.tensorrt.build.passes import prepared
 from tvm_trt_runtime.tensorrt.build.plans import obtain_plan
 from tvm_trt_runtime.tensorrt.build.revision import REVISION, is_outdated
-from tvm_trt_runtime.tensorrt.profiles import candidates_ahead_of_time
+from tvm_trt_runtime.tensorrt.profiles import Range, candidates_ahead_of_time
 
 RUNS = ({"n": 3, "t": 12}, {"n": 2, "t": 9})
 
@@ -129,6 +131,25 @@ def test_the_workaround_applies_and_changes_no_value(case, tmp_path):
         actual, expected = (ReferenceExecutor(g).evaluate(arrays)[-1] for g in (guarded, plain))
         assert_close(actual, expected, 1e-5)
     assert obtain_plan(plain, candidates_ahead_of_time(plain), "none").data
+
+
+def test_coordinates_from_a_dynamic_scale_are_refined(tmp_path):
+    resize = case("bytes", "uint8[1,2,n,t] x", 'y = Resize <mode="linear"> (x, , , {1,2,8,4})')
+    (plain,) = Library(exported(models.build(resize), "reference", tmp_path)).bundle.subgraphs
+    refined, _ = prepared(plain, refittable=False)
+    assert sum(node.op == p.Unary("isnan") for node in refined.nodes) == 2
+    x = np.arange(70, dtype=np.uint8).reshape(1, 2, 5, 7) * 3
+    np.testing.assert_equal(*(ReferenceExecutor(each).evaluate([x]) for each in (refined, plain)))
+
+
+def test_a_narrow_recurrent_layer_is_not_unrolled(tmp_path):
+    body = 'y = LSTM <hidden_size=4, direction="bidirectional"> (x, w2x16x6, w2x16x4)'
+    path = exported(
+        models.build(case("narrow", "float[t,1,6] x", body)), "reference", tmp_path, "fp16"
+    )
+    (plain,) = Library(path).bundle.subgraphs
+    short, long = (len(build_plan(plain, {"t": Range(1, opt, 16)})) for opt in (2, 5))
+    assert long < 1.05 * short
 
 
 def test_a_resize_that_shrinks_and_enlarges_is_made_of_gathers(tmp_path):

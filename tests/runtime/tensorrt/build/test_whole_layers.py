@@ -69,16 +69,16 @@ NORMS = [
 ]
 
 
-def rewritten(case, executor, folder):
+def rewritten(case, executor, folder, forms=EVERY_FORM):
     """The nodes that are built, once their values are checked."""
     model, options = models.build(case), tvm_trt.Options(precision="fp16")
     tvm_trt.compile(model, options, target_for(executor)).export(folder / "model.so")
     library, feed = Library(folder / "model.so"), models.feed(model, case.runs[0])
-    (plain,), library.forms = library.bundle.subgraphs, EVERY_FORM
-    whole, _ = prepared(plain, refittable=False, forms=EVERY_FORM)
+    (plain,), library.forms = library.bundle.subgraphs, forms
+    whole, _ = prepared(plain, refittable=False, forms=forms)
     if executor == "reference":
         (actual,) = ReferenceExecutor(whole).evaluate([feed[t.name] for t in plain.inputs])
-        assert build_plan(plain, next(candidates_ahead_of_time(plain)), forms=EVERY_FORM)
+        assert build_plan(plain, next(candidates_ahead_of_time(plain)), forms=forms)
     else:
         actual = tvm_trt.Model(library, executor).run(feed)["y"]
     assert_close(actual, models.oracle(model).run(None, feed)[0], TOLERANCE["float16"])
@@ -94,6 +94,15 @@ def no_fallback(monkeypatch):
 def test_attention(case, layer, heads, executor, tmp_path):
     nodes = [n for n in rewritten(case, executor, tmp_path) if isinstance(n.op, p.Attention)]
     assert [(n.op, n.inputs[1].shape[1]) for n in nodes] == ([(layer, heads)] if layer else [])
+
+
+@pytest.mark.parametrize(("head", "has_layer"), [(32, True), (64, False)])
+def test_heads_of_32_get_the_layer_with_no_rewrite(head, has_layer, executor, tmp_path):
+    body = """kt = Transpose <perm=[0,1,3,2]> (k) s = MatMul(q, kt) t = Mul(s, #0.17)
+        p = Softmax(t) y = MatMul(p, v)"""
+    case = models.Case("heads", ", ".join(f"float[2,3,49,{head}] {name}" for name in "qkv"), body)
+    ops = [node.op for node in rewritten(case, executor, tmp_path, frozenset())]
+    assert (p.Attention(False) in ops) == has_layer
 
 
 def test_a_causal_mask_that_is_too_large_to_store(executor, tmp_path):
