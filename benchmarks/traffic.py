@@ -100,8 +100,11 @@ def _export(job: Job, limit: float) -> None:
 
 def _prepare(job: Job, name: str, export: Future, limit: float, workers: ExitStack) -> Worker:
     export.result()
-    start, worker = time.monotonic(), workers.enter_context(_worker(job, name))
-    worker.call(f"{_PACKAGE}.station:build", job, name, deadline=start + limit)
+    start = time.monotonic()
+    # Apart, so that nothing that the compiler has imported spares a request its import.
+    with _worker(job, name) as builder:
+        builder.call(f"{_PACKAGE}.station:build", job, name, deadline=start + limit)
+    worker = workers.enter_context(_worker(job, name))
     worker.keep(f"{_PACKAGE}.station:Station", job, name, deadline=start + limit)
     print(f"{job.name} {name}: ready in {time.monotonic() - start:.0f} s\n", end="", flush=True)
     return worker

@@ -6,6 +6,8 @@ import time
 import numpy as np
 import torch
 
+import tvm_trt_runtime  # noqa: F401  (importing is no part of the time to load)
+
 from ..speed.station import error_of
 from .contenders import CONTENDERS, Job
 from .workloads import Requests, stored_recipe

@@ -135,7 +135,7 @@ class Model:
         inputs = trees.bound(self._signature, args, kwargs)
         outputs = self.run(inputs)
         like = next(filter(is_torch_tensor, inputs.values()), None)
-        if like is not None or (not inputs and "torch" in sys.modules):
+        if like is not None or (not inputs and sys.modules.get("torch")):
             outputs = {name: as_torch(result, like) for name, result in outputs.items()}
         return self._build_result(outputs)
 

@@ -26,7 +26,8 @@ __all__ = ["as_exported", "import_model", "is_module"]
 
 
 def is_module(model: Any) -> bool:
-    return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(model, torch.nn.Module)
 
 
 def as_exported(model: Any, options: Options, inputs: Any = None) -> Any:
@@ -66,7 +67,7 @@ def _import(model: Any, options: Options) -> tuple[Any, Mapping[str, Any]]:
         check_onnx(model, "the ModelProto")
         return _from_onnx(model, options, None)
     # Whoever holds an ExportedProgram has imported torch, and nobody else should have to.
-    if "torch" in sys.modules and isinstance(model, sys.modules["torch"].export.ExportedProgram):
+    if (torch := sys.modules.get("torch")) and isinstance(model, torch.export.ExportedProgram):
         return _torch_importer().import_exported_program(model, options), {}
     raise ModelError(
         "expected an ONNX file or ModelProto, a torch.nn.Module, a .pt2 file, "

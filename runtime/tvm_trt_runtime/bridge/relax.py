@@ -4,7 +4,6 @@
 """
 
 import ctypes
-import functools
 import math
 import sys
 import threading
@@ -31,10 +30,10 @@ from .native import empty as empty
 from .native import from_numpy as from_numpy
 from .native import to_numpy as to_numpy
 from .native import view as view
+from .tensor_class import as_subclass as as_subclass
+from .tensor_class import tensor_class as tensor_class
 
 TRACES_IN_PLACE = True
-
-_class_lock = threading.Lock()
 
 _ERRORS: list[type] = [errors.TvmTrtError, *errors.TvmTrtError.__subclasses__()]
 for _error in _ERRORS:
@@ -85,30 +84,11 @@ def cuda_problem() -> str | None:
 
 
 def from_dlpack(tensor: Any) -> Any:
-    import tvm  # noqa: F401  (the caller gets results of its class `Tensor`)
-
     return tvm_ffi.from_dlpack(tensor)
 
 
 def is_tensor(value: Any) -> bool:
     return isinstance(value, tvm_ffi.Tensor)
-
-
-@functools.cache
-def tensor_class() -> Any:
-    import tvm
-
-    return tvm.runtime.Tensor
-
-
-def as_subclass(tensor: Any, subclass: type) -> Any:
-    """A view. `tvm_ffi` makes tensors of one class alone, and they cannot change it later."""
-    with _class_lock:
-        tvm_ffi.core._set_class_tensor(subclass)
-        try:
-            return tvm_ffi.from_dlpack(tensor)
-        finally:
-            tvm_ffi.core._set_class_tensor(tensor_class())
 
 
 def use_stream(gpu: int, stream: int) -> Any:

@@ -40,7 +40,8 @@ def read_entry(name: str) -> bytes | None:
     try:
         if not _is_trusted(folder, folder.stat()):
             return None
-        with open(folder / name, "rb") as file:
+        # A buffer would copy a plan once more.
+        with open(folder / name, "rb", buffering=0) as file:
             if not _is_trusted(folder / name, os.fstat(file.fileno())):
                 return None
             checksum, content = file.read(_CHECKSUM_SIZE), file.read()
