@@ -2,8 +2,10 @@
 
 import numpy as np
 
+import tvm_trt
 from tests.support.checks import check_model
 from tests.support.data import random
+from tests.support.machine import target_for
 from tests.support.onnx import Case, build, check, over
 
 CASES = [
@@ -69,3 +71,12 @@ def test_a_long_transform_is_split(executor):
     expected = np.stack([spectrum.real, spectrum.imag], -1).astype(np.float32)
     model = build(Case("m", f"float[2,{length - 9},1] x", f"y = DFT<onesided=1>(x, #{length})"))
     check_model(model, [([signal], [expected])], executor)
+
+
+def test_a_weak_tone_survives_beside_a_strong_one(executor, tmp_path):
+    turns = 2 * np.pi * np.arange(256) / 256
+    signal = (np.cos(5 * turns + 1) + 1e-4 * np.cos(40 * turns)).astype("float32")
+    model = build(Case("tones", "float[64,256,1] x", "y = DFT <axis=1, onesided=1> (x)", 17))
+    loaded = tvm_trt.compile(model, target=target_for(executor)).load(executor)
+    bins = loaded.run({"x": np.tile(signal[:, None], (64, 1, 1))})["y"][0]
+    np.testing.assert_allclose(bins @ [1, 1j], np.fft.rfft(signal.astype("float64")), atol=1e-3)

@@ -2,6 +2,8 @@
 
 import math
 
+from tvm.relax import op
+
 from tvm_trt_runtime.ir import sizes
 from tvm_trt_runtime.ir.sizes import Dim
 
@@ -13,6 +15,7 @@ _LONGEST = 2048
 # An angle far below float32's rounding. ONNX has no atan2, and what exporters write for it gives a
 # negative real bin the phase -pi. Tilted, it has +pi, as in PyTorch and mostly in onnxruntime.
 _TILT = 2.0**-44
+_TINY = 2.0**-14
 
 
 def _basis(like: Tensor, rows: Dim, columns: Dim, length: Dim, sign: int) -> Complex:
@@ -32,7 +35,9 @@ def transform(x: Tensor, length: Dim, is_inverse: bool = False, bins: Dim | None
     last, sign, bins = x.rank - 1, 1 if is_inverse else -1, bins or length
     x = x.slice(last, 0, sizes.minimum(x.shape[last], length))
     if not isinstance(length, int) or length <= _LONGEST or (rows := _factor(length)) == 1:
-        return as_complex(x @ _basis(x, x.shape[last], bins, length, sign))
+        basis = _basis(x, x.shape[last], bins, length, sign)
+        is_plain = isinstance(x, Complex) or x.dtype != "float32" or not x.size
+        return as_complex(x @ basis) if is_plain else _precise_product(x, basis)
     # One step of Cooley and Tukey's algorithm.
     columns, swap = length // rows, [*range(last), -1, -2]
     x = x.bordered(last, 0, length - x.shape[last], x.like(0))
@@ -40,6 +45,24 @@ def transform(x: Tensor, length: Dim, is_inverse: bool = False, bins: Dim | None
     turned = inner * _basis(inner, columns, rows, length, sign)
     outer = transform(turned.permute(swap), columns, is_inverse).permute(swap)
     return as_complex(outer.reshape(x.resized(last, length)).slice(last, 0, bins))
+
+
+def _precise_product(x: Tensor, basis: Complex) -> Complex:
+    """TF32 would bury what is 60 dB below a frame's peak, and give weak bins the phase 0 / 0."""
+    peak = x.apply(op.abs).apply(op.max, -1, True, result_shape=x.resized(x.rank - 1, 1)) + _TINY
+    high, low = _halves(x / peak)
+
+    def product(matrix: Tensor) -> Tensor:
+        coarse, fine = _halves(matrix)
+        return (high @ coarse + (high @ fine + low @ matrix)) * peak
+
+    return Complex(product(basis.real), product(basis.imag))
+
+
+def _halves(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Of numbers up to 1: a part that TF32 holds exactly, and the rest."""
+    high = (x * 1024).apply(op.round) * (1 / 1024)
+    return high, x - high
 
 
 def _factor(length: int) -> int:
