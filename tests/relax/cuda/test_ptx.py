@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 import tvm
 import tvm_ffi
+from tvm import relax
 
 import tvm_trt
 from tests.support import ir
 from tests.support.checks import assert_close
 from tests.support.processes import run_python
+from tvm_trt.relax.cuda.pipeline import cuda_pipeline
 from tvm_trt_runtime.errors import UnavailableError
 from tvm_trt_runtime.format.library import Library
 
@@ -51,6 +53,16 @@ def test_a_library_holds_ptx_and_no_source(tmp_path):
     assert_holds_ptx_and_no_source(tmp_path / "model.so")
     with Library(tmp_path / "model.so") as library:
         assert not library.facts.needs_python
+
+
+def test_an_empty_tensor_is_not_folded_into_a_constant():
+    builder = relax.BlockBuilder()
+    with builder.function("main", [x := relax.Var("x", relax.TensorType([2], "float32"))]):
+        builder.emit_func_output([x, builder.emit(relax.op.zeros([3, 0], "float32"))])
+    target = tvm.target.Target(TURING)
+    with target:
+        lowered = cuda_pipeline(target)(builder.get())
+    assert "Constant" not in lowered.script() and "R.const" not in lowered.script()
 
 
 @pytest.fixture
@@ -93,7 +105,9 @@ def test_missing_headers_are_named(tmp_path, monkeypatch):
 
 
 RUN = """
-import sys, numpy as np, tvm_trt_runtime
+import sys
+sys.modules["torch"] = None  # It would load its own NVRTC.
+import numpy as np, tvm_trt_runtime
 np.save("y.npy", tvm_trt_runtime.load("model.so").run({"x0": np.load("x.npy")})["output0"])
 assert "libnvrtc" not in open("/proc/self/maps").read() and "tvm" not in sys.modules
 """

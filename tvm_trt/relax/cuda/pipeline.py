@@ -5,6 +5,7 @@ from typing import Any
 import tvm
 from tvm.relax.backend.cuda import pipeline as stages
 
+from .empty_constants import allocate_empty_constants
 from .empty_launches import skip_empty_launches
 from .identifiers import plain_identifiers, plain_kernel_names
 from .kernels.table import use_gpu_forms
@@ -29,6 +30,7 @@ def cuda_pipeline(target: Any, *after_allocation: Any) -> Any:
             lift_workspaces,
             trim_outputs_last,
             *stages.dataflow_lower_passes(target),
+            allocate_empty_constants,
             *after_allocation,
             skip_empty_launches,
             *stages.finalize_passes(target),
