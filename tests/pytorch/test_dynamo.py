@@ -149,6 +149,8 @@ def test_the_fused_paths_of_transformer_layers_are_compiled(norm_first, executor
     def function(x, padding, layer, attention):
         causal = torch.ones(3, 3, dtype=torch.bool, device=x.device).triu(1)
         x = layer(x, causal) if norm_first else layer(x, src_key_padding_mask=padding)
+        # Larger scores would let the softmax amplify TF32's error beyond the tolerance.
+        x = x / 2
         return attention(x, x, x, key_padding_mask=padding, average_attn_weights=norm_first)
 
     layer = nn.TransformerEncoderLayer(8, 2, 16, 0, "gelu", batch_first=True, norm_first=norm_first)

@@ -8,12 +8,13 @@ import numpy as np
 import tvm
 from tvm.relax import op
 
-from tvm_trt_runtime.ir.sizes import is_static
+from tvm_trt_runtime.ir.sizes import ceil_div, is_static, maximum, minimum
 
 from ...lowering import Dim, Shape, Unsupported
 from ..relax_graph import Tensor
 from .pointwise import add, scaled
 from .site import Site, converter, narrow
+from .symbols import expression_of
 
 
 @converter("alias", "clone", "detach", "lift_fresh_copy", "_to_copy", "convert_element_type")
@@ -78,8 +79,13 @@ def concatenate(at: Site, tensors: Sequence[Tensor], axis: int) -> Tensor:
 
 
 @converter("slice.Tensor")
-def slice_(at: Site, x: Tensor, axis: int, start: Dim | None, _end: Any, step: Dim) -> Tensor:
-    return narrow(x, axis, at.symbols.position(start or 0, x.shape[axis]), at.shape[axis], step)
+def slice_(at: Site, x: Tensor, axis: int, start: Dim | None, end: Dim | None, step: Dim) -> Tensor:
+    size, first = x.shape[axis], at.symbols.position(start or 0, x.shape[axis])
+    if end is None or at.symbols.knows(expression_of(at.examples[0].shape[axis])):
+        return narrow(x, axis, first, at.shape[axis], step)
+    # PyTorch gives the length a new symbol if it cannot tell whether the end is within the axis.
+    span = minimum(at.symbols.position(end, size), size) - first
+    return narrow(x, axis, first, ceil_div(maximum(span, 0), step), step)
 
 
 @converter("select.int")
