@@ -25,5 +25,9 @@ def in_float16(model: onnx.ModelProto) -> onnx.ModelProto:
         disable_shape_infer=True,
         op_block_list=["NonMaxSuppression", "Range"],
     )
+    # A constant that several ops need in float32 gets the same cast once for each.
+    nodes = list({tuple(node.output): node for node in model.graph.node}.values())
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
     OnnxModel.graph_topological_sort(model.graph)
     return model
