@@ -5,6 +5,8 @@ DEMO := .venvs/demo/bin
 NATIVE := .venvs/native
 NATIVE_SOURCES := $(wildcard runtime/native/*/*.cc runtime/native/*/*.h)
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+# Each environment writes this package's metadata as it installs it.
+IN_TURN := flock .venvs
 
 # Tests start many processes, and without bytecode each would compile PyTorch and TVM again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -18,9 +20,7 @@ MAKEFLAGS += --no-print-directory
 
 .PHONY: test lint lint-native native test-relax test-relay browser demo docs
 
-# In stages, since both environments write this package's metadata as they install it.
 test:
-	$(MAKE) --jobs 2 --output-sync .venvs/relax/ready $(NATIVE)/ready
 	$(MAKE) --jobs 3 --output-sync lint lint-native browser
 	$(MAKE) test-relax test-relay
 
@@ -62,13 +62,14 @@ docs: .venvs/relax/ready .venvs/relay/ready
 
 .venvs/relax/ready: setup.py requirements/relax.txt
 	$(PYTHON) -m venv --clear $(@D)
-	$(RELAX)/pip install -q --no-compile -r requirements/relax.txt -e '.[relax]'
+	$(RELAX)/pip install -q --no-compile -r requirements/relax.txt
+	$(IN_TURN) $(RELAX)/pip install -q --no-compile -r requirements/relax.txt -e '.[relax]'
 	touch $@
 
 .venvs/relay/ready: setup.py requirements/relay.txt requirements/relay-tvm.txt
 	python=$$(tools/find-python-3.10) && "$$python" -m venv --clear $(@D)
 	$(RELAY)/pip install -q --no-compile --no-deps --require-hashes -r requirements/relay-tvm.txt
-	$(RELAY)/pip install -q --no-compile -r requirements/relay.txt -e .
+	$(IN_TURN) $(RELAY)/pip install -q --no-compile -r requirements/relay.txt -e .
 	touch $@
 
 $(NATIVE)/ready: requirements/native.txt tools/install-native-tools

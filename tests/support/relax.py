@@ -7,6 +7,7 @@ from tvm import relax
 
 import tvm_trt
 from tests.support.cases import assert_table_agrees, check_case
+from tests.support.machine import QUICK_LLVM
 from tvm_trt.relax.empty_slices import with_empty_slices
 
 
@@ -39,7 +40,7 @@ def module(case):
 def plain_tvm(mod):
     """The module as a function of NumPy arrays, compiled by TVM alone."""
     mod = relax.transform.DecomposeOpsForInference()(mod)
-    machine = relax.VirtualMachine(tvm.compile(mod, "llvm"), tvm.cpu())
+    machine = relax.VirtualMachine(tvm.compile(mod, QUICK_LLVM), tvm.cpu())
 
     def flatten(result):
         if isinstance(result, tvm.runtime.Tensor):

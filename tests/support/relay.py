@@ -6,7 +6,7 @@ from tvm import relay
 
 import tvm_trt
 from tests.support.cases import assert_table_agrees, check_case
-from tests.support.machine import LLVM
+from tests.support.machine import QUICK_LLVM
 from tvm_trt_runtime.bridge.relay import from_numpy, to_numpy
 
 
@@ -36,7 +36,9 @@ def plain_tvm(mod):
     """The module as a function of NumPy arrays, compiled by TVM alone."""
     copy = tvm.IRModule(dict(mod.functions.items()), mod.type_definitions)
     with tvm.transform.PassContext(opt_level=1):
-        machine = tvm.runtime.vm.VirtualMachine(relay.vm.compile(copy, target=LLVM), tvm.cpu())
+        machine = tvm.runtime.vm.VirtualMachine(
+            relay.vm.compile(copy, target=QUICK_LLVM), tvm.cpu()
+        )
 
     def flatten(result):
         if isinstance(result, tvm.nd.NDArray):
