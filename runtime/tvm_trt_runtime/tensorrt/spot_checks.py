@@ -18,7 +18,7 @@ from ..cuda.stream_state import StreamState
 from ..errors import TvmTrtError
 from ..ir import Subgraph, Tensor
 from ..ir import primitives as p
-from ..ir.dataflow import floats, kind, may_not_end
+from ..ir.dataflow import floats, is_dynamic, kind, may_not_end
 from . import cache, names
 from .context import Context, KernelFailure
 
@@ -26,6 +26,8 @@ from .context import Context, KernelFailure
 _FAULT = 0.03
 # The CPU must not take much longer than the GPU's compiler does.
 _MOST_WEIGHTS, _MOST_ELEMENTS, _SECONDS = 1 << 25, 1 << 22, 4.0
+# An engine of fixed shapes is checked only once. SegFormer's 13 million take 2 s.
+_MOST_ELEMENTS_ONCE = 1 << 24
 # Vectors of integers up to this length are taken for sizes, and keep the call's values.
 _SIZES = 32
 _STEPS = ("topk", "round", "floor", "ceil", "quantize")
@@ -46,6 +48,8 @@ class SpotChecks:
         self._settled = set(json.loads(cache.read_entry(self._entry) or "[]"))
         self._tried = set(self._settled)
         self._seconds = 0.0
+        is_static = not any(map(is_dynamic, subgraph.inputs))
+        self._most_elements = _MOST_ELEMENTS_ONCE if is_static else _MOST_ELEMENTS
 
     def check(
         self,
@@ -62,7 +66,7 @@ class SpotChecks:
             return
         self._tried.add(key)
         elements = sum(math.prod(each.shape) for each in (*inputs, *outputs))
-        if elements <= _MOST_ELEMENTS and self._seconds < _SECONDS:
+        if elements <= self._most_elements and self._seconds < _SECONDS:
             start = time.monotonic()
             sample, expected = _expected(subgraph, inputs, state.stream)
             self._seconds += time.monotonic() - start
