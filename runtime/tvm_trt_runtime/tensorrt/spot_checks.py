@@ -1,7 +1,7 @@
 """Compares newly compiled kernels with the reference executor, on a made-up input.
 
-TensorRT-RTX miscompiles about one in 300 random graphs, each time in another way, so the
-workarounds for known forms cannot be enough.
+TensorRT-RTX miscompiles some random graphs, each time in another way, so the workarounds for
+known forms cannot be enough.
 """
 
 import json

@@ -15,6 +15,7 @@ _LONGEST = 2048
 # An angle far below float32's rounding. ONNX has no atan2, and what exporters write for it gives a
 # negative real bin the phase -pi. Tilted, it has +pi, as in PyTorch and mostly in onnxruntime.
 _TILT = 2.0**-44
+# Keeps a silent frame from dividing by zero. It is float16's least normal number.
 _TINY = 2.0**-14
 
 
