@@ -14,6 +14,7 @@ from tvm_trt_runtime.cuda.box_copy import Layout
 from tvm_trt_runtime.errors import InputError
 from tvm_trt_runtime.format.library import Library
 from tvm_trt_runtime.tensorrt import cache
+from tvm_trt_runtime.tensorrt.kernel_store import entry_name
 
 pytestmark = pytest.mark.native
 
@@ -77,7 +78,7 @@ def cache_folder(tmp_path, monkeypatch):
 
 def test_each_reads_the_kernels_that_the_other_has_cached(cache_folder):
     key, gpu = "0f" * 32, "NVIDIA H100 80GB HBM3 (sm_90)"
-    name = f"{cache.cache_key(key, gpu)}.kernels"
+    name = entry_name(cache.cache_key(key, gpu), ((2, 13), ()))
     assert probe(("entry", key, gpu), ("get", name), ("put", name, "one")) == [name, "", "one"]
     assert cache.read_entry(name) == b"one"
     assert [each.name for each in cache_folder.iterdir()] == [name]

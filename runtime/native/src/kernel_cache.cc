@@ -41,15 +41,25 @@ bool is_trusted(const fs::path& path) {
          !(status.st_mode & (S_IWGRP | S_IWOTH));
 }
 
+std::string hexadecimal(const std::string& bytes) {
+  std::string digits;
+  for (const unsigned char byte : bytes) {
+    for (const int digit : {byte / 16, byte % 16}) digits += "0123456789abcdef"[digit];
+  }
+  return digits;
+}
+
 }  // namespace
 
-std::string kernels_entry(const std::string& engine_key, const std::string& gpu_description) {
-  std::string name;
+std::string kernels_entry(const std::string& engine_key, const std::string& gpu_description,
+                          const std::vector<Shape>& shapes) {
   // Python hashes this pair as it prints it.
-  for (const unsigned char byte : sha256({"('", engine_key, "', '", gpu_description, "')"})) {
-    for (const int digit : {byte / 16, byte % 16}) name += "0123456789abcdef"[digit];
+  std::string key = hexadecimal(sha256({"('", engine_key, "', '", gpu_description, "')"}));
+  for (const Shape& shape : shapes) {
+    key += ';';
+    for (const int64_t size : shape) key += text(size, ',');
   }
-  return name + ".kernels";
+  return hexadecimal(sha256({key})) + ".kernels";
 }
 
 std::string read_cache_entry(const std::string& name) {

@@ -44,14 +44,12 @@ size_t room_for(const Buffer& buffer) {
 Workspace::Workspace(Gpu& gpu) : gpu(gpu), uses_graphs(graphs_are_on()) {}
 
 Partition::Partition(const EngineRecord& record, Workspace& workspace)
-    : record_(record),
-      workspace_(workspace),
-      cache_entry_(kernels_entry(record.key, workspace.gpu.description)) {
+    : record_(record), workspace_(workspace) {
   const Edition edition = tensorrt_edition();
   check_fit(record, edition, workspace.gpu);
   // From Hopper on, TensorRT-RTX lets a kernel start early, and some then read too early.
   needs_race_guard_ = record.may_race && edition.is_rtx && workspace.gpu.architecture >= kHopper;
-  engine_ = load_engine(record.plan, read_cache_entry(cache_entry_));
+  engine_ = load_engine(record.plan);
 }
 
 void Partition::prepare_buckets(CUstream stream) {
@@ -60,7 +58,6 @@ void Partition::prepare_buckets(CUstream stream) {
   for (const Placement& bucket : every_bucket(*record_.buckets)) {
     if (!specialized_.count(bucket.padded)) specialized_.emplace(bucket.padded, frozen(bucket));
   }
-  save_kernels();
 }
 
 void Partition::run(const Placement& placement, const std::vector<Buffer>& buffers, CUstream stream,
@@ -70,7 +67,7 @@ void Partition::run(const Placement& placement, const std::vector<Buffer>& buffe
   if (std::none_of(record_.output_sources.begin(), record_.output_sources.end(), has_elements)) {
     return;
   }
-  const Launch& launch =
+  Launch& launch =
       is_recording ? recorded_launch(placement, buffers) : launch_for(placement, stream);
   // The stubs of Relay's AOT executor pass no dtypes.
   auto given = [&](size_t tensor) {
@@ -86,6 +83,7 @@ void Partition::run(const Placement& placement, const std::vector<Buffer>& buffe
   in.finish();
 
   launch.graph ? launch.graph->launch(stream) : launch.context->enqueue(stream);
+  save_kernels(launch);
 
   Copies out(&workspace_.gpu, stream);
   for (size_t tensor = inputs; tensor < buffers.size(); ++tensor) {
@@ -102,10 +100,9 @@ Partition::Launch& Partition::launch_for(const Placement& placement, CUstream st
     synchronize(stream);
     Launch& launch = specialized_.emplace(placement.padded, frozen(placement)).first->second;
     has_exact_launch_ |= !placement.is_bucket;
-    save_kernels();
     return launch;
   }
-  if (!general_.context) general_.context = new_context(false, false);
+  if (!general_.context) add_context(general_, false, false);
   const Memory earlier = general_.staging;
   stage(general_, placement);
   if (earlier != general_.staging) synchronize(stream);
@@ -127,7 +124,6 @@ bool Partition::starts_decoding(const Placement& placement) {
 Partition::Launch& Partition::recorded_launch(const Placement& placement,
                                               const std::vector<Buffer>& buffers) {
   Launch& launch = recorded_.emplace_back(rehearsed(placement, true));
-  save_kernels();
   for (size_t i = 0; i < buffers.size() && !record_.buckets; ++i) {
     const Buffer& buffer = buffers[i];
     // A library may give a result the memory of an input, which only a KV cache can bear.
@@ -163,8 +159,8 @@ Partition::Launch Partition::frozen(const Placement& placement) {
 // TensorRT must run a context once before it is captured, and never again after.
 Partition::Launch Partition::rehearsed(const Placement& placement, bool will_be_captured) {
   Launch launch;
-  launch.context = new_context(true, will_be_captured);
   stage(launch, placement);
+  add_context(launch, true, will_be_captured);
   set_shapes(launch);
   bind(launch);
   // On a made-up input, a loop might never end.
@@ -178,14 +174,26 @@ Partition::Launch Partition::rehearsed(const Placement& placement, bool will_be_
   copies.finish();
   launch.context->enqueue(stream);
   synchronize(stream);
+  save_kernels(launch);
   return launch;
 }
 
-std::unique_ptr<Context> Partition::new_context(bool is_specialized, bool will_be_captured) {
-  auto context = engine_->new_context(is_specialized);
-  context->set_scratch(workspace_.scratch.get(), workspace_.scratch_size);
-  if (needs_race_guard_ && !will_be_captured) context->keep_kernels_apart();
-  return context;
+void Partition::add_context(Launch& launch, bool is_specialized, bool will_be_captured) {
+  std::vector<Shape> shapes;
+  if (is_specialized && !record_.profile.empty()) {
+    for (const Binding& input : record_.inputs) shapes.push_back(launch.tensors[input.tensor].shape);
+  }
+  const std::string& gpu = workspace_.gpu.description;
+  const std::string own = kernels_entry(record_.key, gpu, shapes);
+  const std::string common = kernels_entry(record_.key, gpu, {});
+  launch.kernels = engine_->new_kernels(is_specialized);
+  const bool has_own = launch.kernels->load(read_cache_entry(own));
+  const bool has_any = has_own || launch.kernels->load(read_cache_entry(common));
+  launch.context = launch.kernels->new_context();
+  if (!has_any) write_cache_entry(common, launch.kernels->serialized());
+  if (!has_own && own != common) launch.missing_entry = own;
+  launch.context->set_scratch(workspace_.scratch.get(), workspace_.scratch_size);
+  if (needs_race_guard_ && !will_be_captured) launch.context->keep_kernels_apart();
 }
 
 void Partition::stage(Launch& launch, const Placement& placement) {
@@ -245,9 +253,9 @@ void Partition::bind(Launch& launch) {
   }
 }
 
-void Partition::save_kernels() {
-  const std::string kernels = engine_->new_kernels();
-  if (!kernels.empty()) write_cache_entry(cache_entry_, kernels);
+void Partition::save_kernels(Launch& launch) {
+  if (launch.missing_entry.empty()) return;
+  write_cache_entry(std::exchange(launch.missing_entry, {}), launch.kernels->serialized());
 }
 
 }  // namespace tvm_trt

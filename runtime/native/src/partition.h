@@ -40,8 +40,11 @@ class Partition {
   struct Launch {
     Memory staging;
     std::vector<Buffer> tensors;
+    std::unique_ptr<Kernels> kernels;
     std::unique_ptr<Context> context;
     std::optional<Graph> graph;
+    // The entry of the cache for the kernels of its first run, if the cache lacks them.
+    std::string missing_entry;
   };
 
   Launch& launch_for(const Placement& placement, CUstream stream);
@@ -49,15 +52,14 @@ class Partition {
   Launch& recorded_launch(const Placement& placement, const std::vector<Buffer>& buffers);
   Launch frozen(const Placement& placement);
   Launch rehearsed(const Placement& placement, bool will_be_captured);
-  std::unique_ptr<Context> new_context(bool is_specialized, bool will_be_captured);
+  void add_context(Launch& launch, bool is_specialized, bool will_be_captured);
   void stage(Launch& launch, const Placement& placement);
   void set_shapes(Launch& launch);
   void bind(Launch& launch);
-  void save_kernels();
+  static void save_kernels(Launch& launch);
 
   const EngineRecord& record_;
   Workspace& workspace_;
-  std::string cache_entry_;
   bool needs_race_guard_ = false;
   std::unique_ptr<Engine> engine_;
   // Those with kernels for their very shapes: each bucket, and the first shapes that lie in none.

@@ -3,7 +3,6 @@
 #include <NvInferRuntime.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "error.h"
 
@@ -85,10 +84,61 @@ class SdkContext : public Context {
   std::unique_ptr<nv::IExecutionContext> context_;
 };
 
+template <class Settings>
+std::unique_ptr<Context> context_of(nv::ICudaEngine& engine, Settings settings) {
+  return std::make_unique<SdkContext>(
+      checked("cannot prepare an engine", [&] { return engine.createExecutionContext(settings); }));
+}
+
+#if TVM_TRT_RTX
+class SdkKernels : public Kernels {
+ public:
+  // RTX's default, to swap specialized kernels in later, makes results depend on time.
+  SdkKernels(nv::ICudaEngine& engine, bool is_specialized) : engine_(engine) {
+    using Strategy = nv::DynamicShapesKernelSpecializationStrategy;
+    config_.reset(checked("is out of memory", [&] { return engine.createRuntimeConfig(); }));
+    config_->setExecutionContextAllocationStrategy(kNoScratch);
+    config_->setDynamicShapesKernelSpecializationStrategy(is_specialized ? Strategy::kEAGER
+                                                                         : Strategy::kNONE);
+    cache_.reset(checked("is out of memory", [&] { return config_->createRuntimeCache(); }));
+  }
+
+  bool load(const std::string& stored) override {
+    return !stored.empty() && cache_->deserialize(stored.data(), stored.size());
+  }
+
+  std::string serialized() override {
+    const std::unique_ptr<nv::IHostMemory> kernels(cache_->serialize());
+    return kernels ? std::string(static_cast<const char*>(kernels->data()), kernels->size()) : "";
+  }
+
+  std::unique_ptr<Context> new_context() override {
+    config_->setRuntimeCache(*cache_);
+    return context_of(engine_, config_.get());
+  }
+
+ private:
+  nv::ICudaEngine& engine_;
+  std::unique_ptr<nv::IRuntimeCache> cache_;
+  std::unique_ptr<nv::IRuntimeConfig> config_;
+};
+#else
+// Its plans hold all their kernels.
+class SdkKernels : public Kernels {
+ public:
+  SdkKernels(nv::ICudaEngine& engine, bool) : engine_(engine) {}
+  bool load(const std::string&) override { return true; }
+  std::string serialized() override { return {}; }
+  std::unique_ptr<Context> new_context() override { return context_of(engine_, kNoScratch); }
+
+ private:
+  nv::ICudaEngine& engine_;
+};
+#endif
+
 class SdkEngine : public Engine {
  public:
-  SdkEngine(std::string_view plan, std::string cached_kernels)
-      : cached_(std::move(cached_kernels)) {
+  explicit SdkEngine(std::string_view plan) {
     // TensorRT keeps the first logger that it is given for the life of the process.
     static auto& logger = *new Logger;
     runtime_.reset(checked("cannot start", [] { return nv::createInferRuntime(logger); }));
@@ -99,59 +149,14 @@ class SdkEngine : public Engine {
 
   size_t scratch_size() const override { return engine_->getDeviceMemorySizeV2(); }
 
-  std::unique_ptr<Context> new_context(bool is_specialized) override {
-    auto settings = config(is_specialized);
-    return std::make_unique<SdkContext>(checked(
-        "cannot prepare an engine", [&] { return engine_->createExecutionContext(settings); }));
-  }
-
-#if TVM_TRT_RTX
-  std::string new_kernels() override {
-    const auto& cache = kernels_[true].cache;
-    const std::unique_ptr<nv::IHostMemory> kernels(cache ? cache->serialize() : nullptr);
-    if (!kernels || kernels->size() <= cached_.size()) return {};
-    return cached_.assign(static_cast<const char*>(kernels->data()), kernels->size());
+  std::unique_ptr<Kernels> new_kernels(bool is_specialized) override {
+    return std::make_unique<SdkKernels>(*engine_, is_specialized);
   }
 
  private:
-  struct Kernels {
-    std::unique_ptr<nv::IRuntimeCache> cache;
-    std::unique_ptr<nv::IRuntimeConfig> config;
-  };
-
-  // RTX's default, to swap specialized kernels in later, makes results depend on time.
-  nv::IRuntimeConfig* config(bool is_specialized) {
-    using Strategy = nv::DynamicShapesKernelSpecializationStrategy;
-    Kernels& kernels = kernels_[is_specialized];
-    if (kernels.cache) return kernels.config.get();
-    kernels.config.reset(
-        checked("is out of memory", [&] { return engine_->createRuntimeConfig(); }));
-    nv::IRuntimeConfig& config = *kernels.config;
-    config.setExecutionContextAllocationStrategy(kNoScratch);
-    config.setDynamicShapesKernelSpecializationStrategy(is_specialized ? Strategy::kEAGER
-                                                                       : Strategy::kNONE);
-    kernels.cache.reset(checked("is out of memory", [&] { return config.createRuntimeCache(); }));
-    // It rejects those of another driver.
-    if (!cached_.empty() && !kernels.cache->deserialize(cached_.data(), cached_.size())) {
-      cached_.clear();
-    }
-    config.setRuntimeCache(*kernels.cache);
-    return &config;
-  }
-#else
-  // Its plans hold all their kernels.
-  std::string new_kernels() override { return {}; }
-
- private:
-  struct Kernels {};
-  static nv::ExecutionContextAllocationStrategy config(bool) { return kNoScratch; }
-#endif
-
-  std::string cached_;
   // Each needs those before it.
   std::unique_ptr<nv::IRuntime> runtime_;
   std::unique_ptr<nv::ICudaEngine> engine_;
-  std::map<bool, Kernels> kernels_;
 };
 
 }  // namespace
@@ -162,8 +167,8 @@ Edition tensorrt_edition() {
           TVM_TRT_RTX};
 }
 
-std::unique_ptr<Engine> load_engine(std::string_view plan, std::string&& cached_kernels) {
-  return std::make_unique<SdkEngine>(plan, std::move(cached_kernels));
+std::unique_ptr<Engine> load_engine(std::string_view plan) {
+  return std::make_unique<SdkEngine>(plan);
 }
 
 }  // namespace tvm_trt

@@ -20,15 +20,23 @@ class Context {
   virtual void enqueue(CUstream stream) = 0;
 };
 
-// Its contexts share their kernels, so one thread at a time may make or run them.
+// TensorRT-RTX's compiled kernels, for one context.
+class Kernels {
+ public:
+  virtual ~Kernels() = default;
+  // It rejects those of another driver.
+  virtual bool load(const std::string& stored) = 0;
+  virtual std::string serialized() = 0;
+  // It must not outlive this.
+  virtual std::unique_ptr<Context> new_context() = 0;
+};
+
 class Engine {
  public:
   virtual ~Engine() = default;
   virtual size_t scratch_size() const = 0;
-  // A specialized one compiles kernels for the very sizes of each call. It must not outlive this.
-  virtual std::unique_ptr<Context> new_context(bool is_specialized) = 0;
-  // Those that were compiled, if the cache lacks some of them. Otherwise empty.
-  virtual std::string new_kernels() = 0;
+  // Specialized ones are compiled for the very sizes of a call. They must not outlive this.
+  virtual std::unique_ptr<Kernels> new_kernels(bool is_specialized) = 0;
 };
 
 struct Edition {
@@ -38,6 +46,6 @@ struct Edition {
 };
 
 Edition tensorrt_edition();
-std::unique_ptr<Engine> load_engine(std::string_view plan, std::string&& cached_kernels);
+std::unique_ptr<Engine> load_engine(std::string_view plan);
 
 }  // namespace tvm_trt

@@ -9,6 +9,6 @@ constexpr const char* kNoSdk =
 
 Edition tensorrt_edition() { fail(kNoSdk); }
 
-std::unique_ptr<Engine> load_engine(std::string_view, std::string&&) { fail(kNoSdk); }
+std::unique_ptr<Engine> load_engine(std::string_view) { fail(kNoSdk); }
 
 }  // namespace tvm_trt

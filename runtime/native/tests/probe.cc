@@ -103,7 +103,7 @@ std::string answer(std::istream& in, std::unique_ptr<Library>& library) {
   if (command == "input") return checked_input(*library, in);
   if (command == "box") return box(in);
   const std::string first = word(in), second = word(in);
-  if (command == "entry") return text(std::quoted(kernels_entry(first, second)));
+  if (command == "entry") return text(std::quoted(kernels_entry(first, second, {{2, 13}, {}})));
   if (command == "put") write_cache_entry(first, second);
   return text(std::quoted(read_cache_entry(first)));
 }

@@ -168,8 +168,7 @@ class BucketedExecutor:
         with state.lock:
             for number, placement in enumerate(placements, 1):
                 with progress.step(f"Preparing bucket {number} of {len(placements)}", at_once=True):
-                    self._bucket(placement, state, saves_kernels=False)
-            self._engines.save_kernels(gpu)
+                    self._bucket(placement, state)
             driver.synchronize(state.stream)
 
     def refit(self, subgraph: Subgraph) -> None:
@@ -187,9 +186,7 @@ class BucketedExecutor:
     def _vector(self) -> tuple[int]:
         return (2 * len(self.bucketing.labels),)
 
-    def _bucket(
-        self, placement: Placement, state: SharedState, saves_kernels: bool = True
-    ) -> _Bucket:
+    def _bucket(self, placement: Placement, state: SharedState) -> _Bucket:
         buckets, padded = state.kept.setdefault(self, {}), placement.padded
         if bucket := buckets.get(padded.sizes):
             return bucket  # type: ignore[no-any-return]
@@ -204,8 +201,6 @@ class BucketedExecutor:
             bucket.context = self._engines.bucket_context(bucket.inputs, bucket.outputs, state)
         finally:
             state.end_turn(state.stream)
-        if saves_kernels:
-            self._engines.save_kernels(state.gpu)
         buckets[padded.sizes] = bucket
         return bucket
 

@@ -12,6 +12,7 @@ from ..errors import ExecutionError
 from ..format.embedded import Binding, EngineFacts
 from ..ir import Subgraph
 from . import api, names
+from .kernel_store import ShapeKernels
 
 
 class KernelFailure(ExecutionError):
@@ -22,9 +23,13 @@ class Context:
     """It serves one stream state, whose lock the caller holds."""
 
     def __init__(
-        self, subgraph: Subgraph, facts: EngineFacts, context: api.ExecutionContext
+        self,
+        subgraph: Subgraph,
+        facts: EngineFacts,
+        context: api.ExecutionContext,
+        kernels: ShapeKernels,
     ) -> None:
-        self.owner = context
+        self.owner, self.kernels = context, kernels
         self._subgraph = subgraph
         self._context = context.handle
         self._inputs = [(each.index, each.name, each.dtype) for each in facts.inputs]

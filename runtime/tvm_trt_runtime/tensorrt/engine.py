@@ -1,9 +1,9 @@
 """A loaded engine, and the choice of an execution context for each call."""
 
 import logging
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -17,15 +17,19 @@ from ..format import pages
 from ..ir import Subgraph
 from ..ir.dataflow import decides_on_host
 from ..system import progress
-from . import api, cache, names
+from . import api, names
 from .api import trt
 from .bindings import engine_facts
 from .build.plans import Plan
 from .context import Context, KernelFailure, described
+from .kernel_store import ShapeKernels, Shapes
 from .refit import refit_engine
 from .spot_checks import SpotChecks
 
 _log = logging.getLogger("tvm_trt")
+
+# Of one engine on one stream. The one that ran longest ago gives way.
+_MOST_PLAIN_CONTEXTS = 32
 
 
 @dataclass
@@ -33,8 +37,8 @@ class _Contexts:
     """Those of one engine on one stream. Each in `graphs` replays a graph of its own."""
 
     graphs: GraphCache[Context]
-    # The others, by whether they are specialized, and the one of them that ran last.
-    plain: dict[bool, Context] = field(default_factory=dict)
+    # The others, by the shapes that they are specialized for, and the one of them that ran last.
+    plain: dict[Shapes, Context] = field(default_factory=dict)
     latest: Context | None = None
 
 
@@ -54,14 +58,10 @@ class Engine:
             reason = names.in_users_terms(" ".join(errors), subgraph)
             raise BuildError(f"TensorRT cannot load the engine on this GPU: {reason}")
         pages.release([np.frombuffer(plan.data, np.uint8), *_arrays(subgraph)])
-        self._kernels_entry = f"{plan.kernels_key or plan.key}.kernels"
-        self._kernels = cache.read_entry(self._kernels_entry)
-        self._shapes_with_kernels: set[tuple[tuple[int, ...], ...]] = set()
+        self._kernels_key = plan.kernels_key or plan.key
         self._spot_checks = SpotChecks(plan.key, subgraph)
         self._can_be_captured = not decides_on_host(subgraph)
-        self._lock = threading.Lock()
         # Attributes are destroyed in this order, which is the one that TensorRT demands.
-        self._bucket_kernels: api.Kernels | None = None
         self._engine = engine
         self._runtime = runtime
 
@@ -103,12 +103,14 @@ class Engine:
             if frozen:
                 frozen.run(inputs, outputs, state, state.stream)
                 return
-        if specialized not in contexts.plain:
-            contexts.plain[specialized] = self._new_context(self._own_kernels(specialized))
-            if self.needs_race_guard:
-                contexts.plain[specialized].owner.keep_kernels_apart()
-        contexts.latest = contexts.plain[specialized]
-        self._run_plainly(contexts.latest, inputs, outputs, state, specialized)
+        shapes = self._shapes(inputs, specialized)
+        if (plain := contexts.plain.pop(shapes, None)) is None:
+            plain = self._new_context(self._kernels(shapes), is_plain=True)
+        contexts.latest = contexts.plain[shapes] = plain
+        if len(contexts.plain) > _MOST_PLAIN_CONTEXTS:
+            self._gpu.wait()
+            del contexts.plain[next(iter(contexts.plain))]
+        self._run_plainly(plain, (inputs, outputs), state, state.engine_stream)
 
     def rehearse(
         self,
@@ -118,8 +120,8 @@ class Engine:
         specialized: bool,
     ) -> Context:
         """A new context that is ready to be captured. The outputs are not to be trusted."""
-        context = self._new_context(self._own_kernels(specialized))
-        self._run_plainly(context, inputs, outputs, state, specialized)
+        context = self._new_context(self._kernels(self._shapes(inputs, specialized)), False)
+        self._run_plainly(context, (inputs, outputs), state, state.engine_stream)
         return context
 
     def bucket_context(
@@ -129,17 +131,10 @@ class Engine:
         state: StreamState,
         uses_graph: bool,
     ) -> Context:
-        """A context that has run on these buffers, to be launched on them from now on.
-
-        All share their kernels, which takes less than half the time and memory of a copy for each.
-        So one thread at a time may make or launch them.
-        """
-        self._bucket_kernels = self._bucket_kernels or self._own_kernels(specialized=True)
-        context = self._new_context(self._bucket_kernels)
-        if self.needs_race_guard and not uses_graph:
-            context.owner.keep_kernels_apart()
-        self._spot_check(self._bucket_kernels, (inputs, outputs), state, specialized=True)
-        context.run(inputs, outputs, state, state.stream)
+        """A context that has run on these buffers, to be launched on them from now on."""
+        shapes = self._shapes(inputs, specialized=True)
+        context = self._new_context(self._kernels(shapes), is_plain=not uses_graph)
+        self._run_plainly(context, (inputs, outputs), state, state.stream)
         if uses_graph:
             try:
                 context.freeze(self._gpu, self.needs_race_guard)
@@ -148,40 +143,23 @@ class Engine:
                 return self.bucket_context(inputs, outputs, state, uses_graph=False)
         return context
 
-    def save_bucket_kernels(self) -> None:
-        if self._bucket_kernels:
-            self._keep_kernels(self._bucket_kernels)
+    def _shapes(self, inputs: Sequence[Buffer], specialized: bool) -> Shapes:
+        bound = tuple(inputs[each.index].shape for each in self._facts.inputs)
+        return bound if specialized and self.profile else None
 
     def _run_plainly(
         self,
         context: Context,
-        inputs: Sequence[Buffer],
-        outputs: Sequence[Buffer],
-        state: StreamState,
-        specialized: bool,
-    ) -> None:
-        self._spot_check(context.owner.kernels, (inputs, outputs), state, specialized)
-        context.run(inputs, outputs, state, state.engine_stream)
-        if specialized and self.profile:
-            shapes = tuple(buffer.shape for buffer in inputs)
-            if shapes not in self._shapes_with_kernels:
-                self._shapes_with_kernels.add(shapes)
-                self._keep_kernels(context.owner.kernels)
-
-    def _spot_check(
-        self,
-        kernels: api.Kernels,
         buffers: tuple[Sequence[Buffer], Sequence[Buffer]],
         state: StreamState,
-        specialized: bool,
+        stream: int,
     ) -> None:
-        def guarded_context() -> Context:
-            context = self._new_context(kernels)
-            if self.needs_race_guard:
-                context.owner.keep_kernels_apart()
-            return context
-
-        self._spot_checks.check(self._subgraph, guarded_context, buffers, state, specialized)
+        kernels = context.kernels
+        new_context = partial(self._new_context, kernels, is_plain=True)
+        specialized = self._specializes(kernels.shapes)
+        self._spot_checks.check(self._subgraph, new_context, buffers, state, specialized)
+        context.run(*buffers, state, stream)
+        kernels.store(kernels.shapes)
 
     def _frozen(
         self,
@@ -202,27 +180,25 @@ class Engine:
             return None
         return context
 
-    def _own_kernels(self, specialized: bool) -> api.Kernels:
-        with self._lock, api.collected_errors():
-            return api.Kernels(self._runtime, self._engine, self._kernels, specialized)
+    def _specializes(self, shapes: Shapes) -> bool:
+        return shapes is not None or not self.profile
 
-    def _new_context(self, kernels: api.Kernels) -> Context:
-        with self._lock, api.collected_errors() as errors:
-            with progress.step("Compiling GPU kernels"):
-                made = api.ExecutionContext(kernels)
-            if made.handle is None:
-                raise KernelFailure(described("cannot prepare", self._subgraph, errors))
-            if not kernels.were_stored:
-                # TensorRT rejects those of another driver.
-                self._kernels, kernels.were_stored = None, True
-                self._keep_kernels(kernels)
-        return Context(self._subgraph, self._facts, made)
+    def _kernels(self, shapes: Shapes) -> ShapeKernels:
+        specialized = self._specializes(shapes)
+        load = partial(api.Kernels, self._runtime, self._engine, specialized=specialized)
+        with api.collected_errors():
+            return ShapeKernels(self._kernels_key, shapes, load)
 
-    def _keep_kernels(self, compiled: api.Kernels) -> None:
-        kernels = compiled.serialized()
-        if kernels and len(kernels) > len(self._kernels or b""):
-            cache.write_entry(self._kernels_entry, kernels)
-            self._kernels = kernels
+    def _new_context(self, kernels: ShapeKernels, is_plain: bool) -> Context:
+        """A plain one is launched with no CUDA graph, which would hold the race guard."""
+        with api.collected_errors() as errors, progress.step("Compiling GPU kernels"):
+            made = api.ExecutionContext(kernels.compiled)
+        if made.handle is None:
+            raise KernelFailure(described("cannot prepare", self._subgraph, errors))
+        kernels.store(None)
+        if is_plain and self.needs_race_guard:
+            made.keep_kernels_apart()
+        return Context(self._subgraph, self._facts, made, kernels)
 
 
 def _arrays(subgraph: Subgraph) -> list[np.ndarray]:

@@ -3,8 +3,9 @@
 import dataclasses
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from .. import call_context
@@ -23,6 +24,7 @@ from .shape_specialization import PreparedSizes
 from .spot_checks import WrongValues
 
 T = TypeVar("T")
+Warn = Callable[[Exception], None]
 
 _log = logging.getLogger("tvm_trt")
 
@@ -46,6 +48,8 @@ class TensorRtExecutor:
         self._prepared = PreparedSizes()
         self._lock = threading.Lock()
         self._latest: tuple[object, Engine] | None = None
+        self._fallbacks: dict[Warn, TensorRtExecutor] = {}
+        # The fallback that serves, if one does.
         self._fallback: TensorRtExecutor | None = None
 
     def run(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], stream: int) -> None:
@@ -60,10 +64,6 @@ class TensorRtExecutor:
 
         return self._with_fallback(prepare, state.stream)
 
-    def save_kernels(self, gpu: driver.Device) -> None:
-        for engine in (self._fallback or self)._engines.get(gpu.index, ()):
-            engine.save_bucket_kernels()
-
     def has_engines(self, gpu: driver.Device) -> bool:
         return bool(self._engines.get(gpu.index))
 
@@ -73,20 +73,30 @@ class TensorRtExecutor:
             return action(self._fallback or self)
         except KernelFailure as failure:
             is_recording = call_context.current().capture or driver.is_being_captured(stream)
-            if not (self._fallback or is_recording):
-                source = dataclasses.replace(self._source, embedded=None, unfused=True)
-                fallback = TensorRtExecutor(self._subgraph, source, self._states)
+            for fallback, warn in () if is_recording else self._other_ways():
                 with suppress(TvmTrtError):
                     result, self._fallback = action(fallback), fallback
-                    warn_of_unfused(failure)
+                    warn(failure)
                     return result
             if not isinstance(failure, WrongValues):
                 raise ExecutionError(str(failure)) from None
             warn_once(
-                f"{failure}. Fewer fusions do not mend that, so the model may only be sensitive "
+                f"{failure}. No other engine mends that, so the model may only be sensitive "
                 "to rounding. Check it on your own inputs with `tvm-trt verify`."
             )
         return self._with_fallback(action, stream)
+
+    def _other_ways(self) -> Iterator[tuple["TensorRtExecutor", Warn]]:
+        """Those that do not serve yet, each with its warning."""
+        anew = partial(dataclasses.replace, self._source, embedded=None)
+        sources = {warn_of_unfused: anew(unfused=True)}
+        if profiles.dynamic_labels(self._subgraph) and not self._source.engine_per_size:
+            sources[_warn_of_fixed_shapes] = anew(engine_per_size=True)
+        for warn, source in sources.items():
+            if warn not in self._fallbacks:
+                self._fallbacks[warn] = TensorRtExecutor(self._subgraph, source, self._states)
+            if self._fallbacks[warn] is not self._fallback:
+                yield self._fallbacks[warn], warn
 
     def _run(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], stream: int) -> None:
         index = outputs[0].gpu
@@ -126,8 +136,8 @@ class TensorRtExecutor:
 
     def refit(self, subgraph: Subgraph) -> None:
         """Take the weights of `subgraph`. No call may be under way."""
-        if self._fallback:
-            self._fallback.refit(subgraph)
+        for fallback in self._fallbacks.values():
+            fallback.refit(subgraph)
         with self._lock:
             self._subgraph, self._latest = subgraph, None
             # Whatever goes wrong, no engine with the old weights stays.
@@ -175,6 +185,10 @@ class TensorRtExecutor:
                 raise
             self._source = self._source.without_engine(str(error))
         return self._load(sizes, previous, gpu)
+
+
+def _warn_of_fixed_shapes(failure: Exception) -> None:
+    warn_once(f"A partition gets an engine for each shape, with its own weights. In one, {failure}")
 
 
 def _contains(outer: profiles.Profile, inner: profiles.Profile) -> bool:

@@ -83,14 +83,21 @@ class SpotChecks:
 
 
 def _continuous_outputs(subgraph: Subgraph) -> list[int]:
-    """Behind a sort or a rounding, the last bit of a value can change a result by any amount."""
+    """Behind a sort or a rounding, the last bit of a value can change a result by any amount.
+
+    Made-up indices repeat, and a scatter may then write any of their updates.
+    """
     stepped: set[Tensor] = set()
+    indices = {t for t in subgraph.inputs if "int" in t.dtype and len(t.shape) > 1}
     for node in subgraph.nodes:
         if isinstance(node.op, p.Loop) and node.op.stops_early:
             # On made-up values it may never end.
             return []
         leaves_floats = floats(node.inputs) and not floats(node.outputs)
         is_step = kind(node) in (("cast", "equal") if leaves_floats else _STEPS)
+        if kind(node) != "shape" and not indices.isdisjoint(node.inputs):
+            is_step |= kind(node) == "scatter" and node.inputs[1] in indices
+            indices.update(node.outputs)
         if is_step or not stepped.isdisjoint(node.inputs):
             stepped.update(() if kind(node) == "shape" else node.outputs)
     return [n for n, t in enumerate(subgraph.outputs) if t not in stepped and floats([t])]

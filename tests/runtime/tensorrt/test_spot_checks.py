@@ -36,6 +36,18 @@ def test_what_a_rounding_decides_is_not_compared(tmp_path):
     assert sorted(compared) == ["y", "y3"]
 
 
+def test_a_scatter_at_made_up_indices_is_not_compared(tmp_path):
+    body = """y = ScatterElements <axis=1> (x, at, x) y2 = GatherElements <axis=1> (x, at)
+        y3 = ScatterND(x, rows, first)"""
+    constants = {"rows": np.int64([[1]])}
+    inputs = "float[4,8] x, int64[4,8] at, float[1,8] first"
+    model = models.build(models.Case("scatter", inputs, body, constants=constants))
+    tvm_trt.compile(model, target="llvm").export(tmp_path / "model.so")
+    (subgraph,) = Library(tmp_path / "model.so").bundle.subgraphs
+    compared = [subgraph.outputs[n].name for n in spot_checks._continuous_outputs(subgraph)]
+    assert sorted(compared) == ["y2", "y3"]
+
+
 @pytest.mark.gpu
 def test_a_later_start_checks_nothing_again(monkeypatch, tmp_path):
     checked, expected = [], spot_checks._expected

@@ -134,7 +134,9 @@ def test_turing_gets_a_plan_of_its_own():
 def test_kernels_that_tensorrt_rejects_are_replaced(tmp_path, monkeypatch):
     monkeypatch.setenv("TVM_TRT_CACHE_DIR", str(tmp_path))
     run_dense(TensorRtExecutor(dense()), random(2, 4))
-    (name,) = (entry.name for entry in cache.entries() if entry.name.endswith(".kernels"))
-    cache.write_entry(name, rejected := bytes(2 * len(cache.read_entry(name))))
+    names = [entry.name for entry in cache.entries() if entry.name.endswith(".kernels")]
+    rejected = bytes(2 * max(len(cache.read_entry(name)) for name in names))
+    for name in names:
+        cache.write_entry(name, rejected)
     run_dense(TensorRtExecutor(dense()), random(2, 4))
-    assert any(replaced := cache.read_entry(name)) and len(replaced) < len(rejected)
+    assert all(any(new) and len(new) < len(rejected) for new in map(cache.read_entry, names))
