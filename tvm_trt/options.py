@@ -48,6 +48,7 @@ class Options:
     force_low: nodes that take the low type whatever the rules say. `keep_fp32` wins.
     keep_io_types: False makes the model's float32 inputs and outputs take the low type.
     fp32_accumulation: whether matrix products of low operands add up in float32.
+    tf32: False gives float32 products all their digits, for three times the work.
     quantize: the 8-bit type of products with a constant weight. It needs `samples`.
     calibration: how the scales of quantized data are found.
     samples: inputs on which to measure ranges, as dicts of arrays or an .npz file.
@@ -75,6 +76,7 @@ class Options:
     samples: Samples | None = field(default=None, compare=False, repr=False)
     seed: int | str | None = None
     demote_float64: bool = False
+    tf32: bool = True
 
     def __post_init__(self) -> None:
         _check_choice("precision", self.precision, PRECISIONS)

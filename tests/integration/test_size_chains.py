@@ -1,5 +1,7 @@
 """Layers that compute their sizes from those of the layer before cost the same at any depth."""
 
+from dataclasses import replace
+
 import pytest
 
 import tvm_trt
@@ -16,7 +18,9 @@ DEPTH = 6 if FRONTEND == "relax" else 3
 
 @pytest.mark.parametrize("name", LAYERS)
 def test_a_chain_is_one_engine(name, executor):
-    check(chain(LAYERS[name], DEPTH), executor, BOUNDS)
+    # Through 18 convolutions, TF32 would be as far off as a wrong pixel.
+    options = replace(BOUNDS, tf32=name != "skip_connection")
+    check(chain(LAYERS[name], DEPTH), executor, options)
 
 
 @pytest.mark.parametrize(("depth", "is_padded"), [(3, True), (4, False)])

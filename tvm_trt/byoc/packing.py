@@ -92,7 +92,8 @@ def _empty(frontend: Literal["relax", "relay"]) -> Bundle:
 
 def _with_function(bundle: Bundle, number: int, function: Marked) -> Bundle:
     manifest, report = bundle.manifest, Report.from_dict(bundle.manifest.report)
-    options = Options(**{k: manifest.options[k] for k in ("precision", "fp32_accumulation")})
+    kept = manifest.options.keys() & {"precision", "fp32_accumulation", "tf32"}
+    options = Options(**{name: manifest.options[name] for name in kept})
     options = replace(options, buckets=stored_buckets(manifest.options))
     try:
         subgraph, described = _converted(function.read(), options)

@@ -171,6 +171,7 @@ def _add_precision_flags(parser: argparse.ArgumentParser) -> None:
         action="store_false",
         help="let matmuls add up in the low type",
     )
+    add("--no-tf32", dest="tf32", action="store_false", help="keep all digits in float32 products")
     add("--demote-float64", action="store_true", help="use float32 where the model has float64")
     add("--samples", type=Path, metavar="FILE.npz", help="inputs on which to measure ranges")
     add("--quantize", choices=QUANTIZATIONS, help="quantize matmuls; needs --samples")
@@ -223,6 +224,7 @@ def flags_for(options: Options, rules: Sequence[Path] = ()) -> str:
     flags += ["--prove-partitions"] * options.prove_partitions
     flags += ["--no-keep-io-types"] * (not options.keep_io_types)
     flags += ["--no-fp32-accumulation"] * (not options.fp32_accumulation)
+    flags += ["--no-tf32"] * (not options.tf32)
     flags += ["--demote-float64"] * options.demote_float64
     if options.seed is not None:
         flags += ["--seed", str(options.seed)]

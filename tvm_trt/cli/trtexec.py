@@ -19,6 +19,7 @@ _ADVICE = {
     "layerPrecisions layerOutputTypes precisionConstraints": "use --keep-fp32 and --force-low",
     "inputIOFormats outputIOFormats": "use --no-keep-io-types for inputs and outputs in fp16",
     "stronglyTyped": "networks are always strongly typed, and --precision chooses the type",
+    "noTF32": "use --no-tf32",
     "loadInputs": "use --inputs FILE.npz, or --inputs NAME=FILE.npy for each input",
     "dumpOutput exportOutput dumpRawBindingsToFile": "use tvm-trt run --outputs FILE.npz",
     "duration iterations avgRuns warmUp": "use tvm-trt bench --seconds, which warms up first",
@@ -39,7 +40,7 @@ _ADVICE = {
     "plugins staticPlugins dynamicPlugins": "TVM runs what TensorRT lacks, and --rules adds ops",
     "device": "set CUDA_VISIBLE_DEVICES",
     (
-        "builderOptimizationLevel noTF32 int4 sparsity tacticSources useDLACore allowGPUFallback "
+        "builderOptimizationLevel int4 sparsity tacticSources useDLACore allowGPUFallback "
         "streams infStreams threads useSpinWait versionCompatible hardwareCompatibilityLevel "
         "maxAuxStreams allowWeightStreaming weightStreamingBudget"
     ): "tvm-trt has none like it. See --help",

@@ -10,6 +10,7 @@ from .gelu import fuse_gelu
 from .int4 import pack_int4
 from .layer_norm import fuse_layer_norm
 from .precision.autocast import autocast
+from .precision.tf32 import avoid_tf32
 from .quantization.quantize import quantize
 
 
@@ -26,4 +27,5 @@ PASSES: tuple[Pass[CompileContext], ...] = (
     fuse_gelu,
     quantize,
     autocast,
+    avoid_tf32,
 )

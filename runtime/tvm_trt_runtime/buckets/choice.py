@@ -5,19 +5,30 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ..ir import Bounds
+from ..ir import Bounds, Subgraph
+from ..ir.dataflow import is_product
 
-# Of one partition, over all its axes, unless the user gives more. Each takes about 0.13 s to
-# prepare from a warm cache, and 3 MB for BERT-base.
+# Of one partition, over all its axes, unless the user gives more.
 MAX_BUCKETS = 32
+# Buckets times matmuls and convolutions. From a warm cache, each takes about 2 ms to prepare.
+_START_UP_BUDGET = 2048
 # Padding by less than this is not worth another bucket.
 _LEAST_RATIO = 1.2
 # The share of the largest size below which launches cost more than the work does.
 _FIXED_COST = 1 / 32
 
 
+def most_buckets(subgraph: Subgraph) -> int:
+    """A deep network gets fewer, so that it starts as soon."""
+    affordable = _START_UP_BUDGET // max(sum(map(is_product, subgraph.nodes)), 1)
+    return min(max(affordable, MAX_BUCKETS // 2), MAX_BUCKETS)
+
+
 def chosen(
-    bounds: Mapping[str, Bounds], given: Mapping[str, Sequence[int]], doubled: str | None = None
+    bounds: Mapping[str, Bounds],
+    given: Mapping[str, Sequence[int]],
+    doubled: str | None = None,
+    most: int = MAX_BUCKETS,
 ) -> dict[str, tuple[int, ...]]:
     """Splits the widest gap between two buckets, for as long as the count allows.
 
@@ -38,7 +49,7 @@ def chosen(
 
     def add(label: str, size: int) -> bool:
         grown = {**sizes, label: sizes[label] | {size}}
-        if fits := math.prod(map(len, grown.values())) <= MAX_BUCKETS:
+        if fits := math.prod(map(len, grown.values())) <= most:
             sizes[label].add(size)
         return fits
 

@@ -11,7 +11,7 @@ from ..ir import Bounds, Node, Subgraph
 from ..ir.kv_cache import kv_caches
 from ..ir.sizes import Dim, Symbol, symbols_of
 from .bucketing import Bucketing, Sizes
-from .choice import chosen
+from .choice import chosen, most_buckets
 from .conditions import Conditions, Refusal, evaluate, find_ties, sample_points
 from .padding import Padded, pad
 
@@ -101,7 +101,9 @@ def _bucketed(
     # An axis that only integers have, such as a mask's that is indexed, costs nothing to pad.
     needed = symbols_of([*itertools.chain(*result.float_shapes), *tied.values()])
     cheap = {k: () for k in bounds if result.float_shapes and symbols[k] not in needed}
-    sizes = chosen(bounds, cheap | given, _axis_of_rows(result, bounds))
+    sizes = chosen(
+        bounds, cheap | given, _axis_of_rows(result, bounds), most_buckets(result.subgraph)
+    )
     first = Bucketing(result, symbols, conditions.found, sizes, tied)
     usual = tuple((symbol.points or (1, 64))[1] for symbol in symbols.values())
     buckets = {label: _fitting(first, usual, label, span) for label, span in bounds.items()}

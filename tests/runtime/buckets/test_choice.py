@@ -1,11 +1,13 @@
+import dataclasses
 import math
 
 import pytest
 
 from tests.support.subgraphs import dense
 from tvm_trt_runtime.buckets import plan_buckets
-from tvm_trt_runtime.buckets.choice import MAX_BUCKETS, chosen
+from tvm_trt_runtime.buckets.choice import MAX_BUCKETS, chosen, most_buckets
 from tvm_trt_runtime.ir import Bounds
+from tvm_trt_runtime.ir.dataflow import is_product
 
 
 @pytest.mark.parametrize("axes", [1, 2, 3, 7])
@@ -31,3 +33,10 @@ def test_sizes_that_grow_in_equal_steps_are_foreseen_within_their_bounds():
     ]
     sizes = [each and each.true.sizes for each in foreseen]
     assert sizes == [None, None, None, (10,), None, None, (12,), None]
+
+
+@pytest.mark.parametrize(("products", "count"), [(1, 32), (64, 32), (100, 20), (1000, 16)])
+def test_a_deep_network_gets_fewer(products, count):
+    shallow = dense()
+    (product,) = filter(is_product, shallow.nodes)
+    assert most_buckets(dataclasses.replace(shallow, nodes=(product,) * products)) == count

@@ -7,7 +7,7 @@ from ...ir.rewriter import Pass, PassContext, Rewritten, run_passes, with_bodies
 from .. import api
 from .rewrites import attention, attention_layer, convolutions, decoding, matmuls, norms
 from .workarounds import convolutions as faulty_convolutions
-from .workarounds import fusions, quotients
+from .workarounds import fusions, quotients, small_networks
 from .workarounds.unfused import isolate_layers
 
 # The names of the rewrites that are on. None stands for `default_forms()`.
@@ -22,6 +22,7 @@ REWRITES: tuple[Pass[PassContext], ...] = (
     matmuls.merge_qkv,
     attention_layer.causal_attention_layer,
     attention_layer.attention_layer,
+    norms.large_norm_layer,
     norms.group_norm_layer,
     matmuls.align_columns,
     convolutions.multiply_patches,
@@ -31,7 +32,7 @@ REWRITES: tuple[Pass[PassContext], ...] = (
 _ONLY_WHEN_TUNED = {
     # It is seldom faster than the kernel that TensorRT fuses from matmuls and a softmax.
     attention_layer.attention_layer,
-    # TensorRT-RTX 1.6 had no kernel for an image decoder with it on an H200.
+    # For small groups it has not been measured.
     norms.group_norm_layer,
     # Its speed has not been measured.
     decoding.add_second_query,
@@ -40,7 +41,10 @@ _ONLY_WHEN_TUNED = {
 WORKAROUNDS: tuple[Pass[PassContext], ...] = (
     faulty_convolutions.convolve_dilated_input,
     faulty_convolutions.unfuse_convolution,
+    faulty_convolutions.keep_upper_limit,
+    small_networks.keep_digits,
     fusions.avoid_fused_attention,
+    fusions.separate_masks,
     fusions.keep_bias_of_gate,
     fusions.separate_resizes,
     fusions.copy_returned_part,

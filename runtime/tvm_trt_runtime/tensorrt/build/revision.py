@@ -8,7 +8,7 @@ from ...ir import Subgraph
 from ...ir.rewriter import Pass, PassContext
 from .workarounds import convolutions, fusions
 
-REVISION = 4
+REVISION = 5
 
 # For each revision that mends wrong engines, the workarounds that it brought.
 _MENDS: dict[int, tuple[Pass[PassContext], ...]] = {
@@ -20,6 +20,7 @@ _MENDS: dict[int, tuple[Pass[PassContext], ...]] = {
     ),
     3: (fusions.copy_returned_part,),
     4: (fusions.avoid_fused_attention,),
+    5: (convolutions.keep_upper_limit,),
 }
 
 

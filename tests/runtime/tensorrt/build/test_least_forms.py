@@ -11,6 +11,7 @@ from tvm_trt_runtime.cuda.graphs.graph_cache import CALLS_TO_SETTLE
 from tvm_trt_runtime.format.library import Library
 from tvm_trt_runtime.ir import primitives as p
 from tvm_trt_runtime.reference.executor import ReferenceExecutor
+from tvm_trt_runtime.tensorrt.build import passes
 from tvm_trt_runtime.tensorrt.build.network import build_plan
 from tvm_trt_runtime.tensorrt.build.passes import prepared
 from tvm_trt_runtime.tensorrt.build.plans import obtain_plan
@@ -66,6 +67,12 @@ CASES = [
         b = Cast <to=1> (a)
         c = Abs(b)
         y = Conv(c, w48x32x3x3)""",
+    ),
+    case(
+        "deconvolution_before_a_clip",
+        "float16[2,64,21,23] x",
+        """k = Cast <to=10> (w64x91x2x2) a = ConvTranspose <strides=[2,2]> (x, k)
+        low = Cast <to=10> (#0.0) high = Cast <to=10> (#6.0) y = Clip(a, low, high)""",
     ),
     case(
         "uneven_padding_before_a_difference",
@@ -221,22 +228,44 @@ def test_a_fusion_that_has_no_kernel_is_undone(caplog, tmp_path):
 
 
 @pytest.mark.gpu
-def test_a_fault_with_no_workaround_is_caught_and_undone(caplog, monkeypatch, tmp_path):
-    """At a batch of 1, the concat of these grouped convolutions is 39% off."""
+@pytest.mark.parametrize("warning", ["fewer fusions", "an engine for each shape"])
+def test_a_fault_with_no_workaround_is_caught_and_undone(warning, caplog, monkeypatch, tmp_path):
     monkeypatch.setenv("TVM_TRT_CACHE_DIR", str(tmp_path / "cache"))
-    body = f"""part = Slice(x, {{1}}, {{{2**63 - 1}}}, {{1}}, {{2}})
-        a = Conv <group=12, pads=[2,2,0,0]> (part, w12x1x3x3, w12)
-        b = Conv <group=3, pads=[1,1,1,1]> (a, w48x4x3x3)
-        c = Conv <group=4, pads=[1,1,1,1]> (a, w28x3x3x3, w28) d = Relu(c)
-        e = Conv <group=4, pads=[1,1,1,1]> (a, w40x3x3x3) y = Concat <axis=1> (b, d, e)"""
-    model = models.build(models.Case("siblings", "float[n,24,17,16] x", body))
-    options = tvm_trt.Options(dims={"n": (1, 4, 5)})
-    tvm_trt.compile(model, options, "cuda").export(tmp_path / "model.so")
-    loaded = tvm_trt.load(tmp_path / "model.so")
-    for feed in (models.feed(model, {"n": n}) for n in (4, 1, 5)):
+    monkeypatch.setattr(passes, "WORKAROUNDS", ())
+    if warning != "fewer fusions":
+        monkeypatch.setattr(passes, "isolate_layers", lambda *_: None)
+    model = models.build(next(each for each in CASES if each.name == "residual_block"))
+    loaded = tvm_trt.load(exported(model, "tensorrt", tmp_path))
+    for feed in (models.feed(model, run) for run in (*RUNS, {"n": 1, "t": 7}, *RUNS)):
         (expected,) = models.oracle(model).run(["y"], feed)
         assert_close(loaded.run(feed)["y"], expected, TOLERANCE["tensorrt"])
-    assert "fewer fusions" in caplog.text and "reference executor" in caplog.text
+    assert warning in caplog.text and "reference executor" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("tokens", "masking"),
+    [
+        ("64", "a = Where(padding, hidden, s) u = Add(a, w64)"),
+        ("64", "a = Where(later, hidden, s) u = Where(padding, hidden, a)"),
+        # Buckets add the second mask.
+        ("t", "seen = Not(padding) u = Where(seen, s, hidden)"),
+    ],
+)
+def test_scores_that_are_masked_twice_build(tokens, masking, executor, tmp_path):
+    inputs = "".join(f"float[2,4,{tokens},64] {name}, " for name in "qkv")
+    body = f"""kt = Transpose <perm=[0,1,3,2]> (k) r = Mul(q, #0.125) s = MatMul(r, kt) {masking}
+        p = Softmax(u) y = MatMul(p, v)"""
+    constants = {"hidden": np.float32(-np.inf), "later": ~np.tri(64, dtype=bool)}
+    case = models.Case("masks", f"{inputs}bool[2,1,1,{tokens}] padding", body, constants=constants)
+    model, dims = models.build(case), {"t": (16, 77, 200)} if tokens == "t" else {}
+    feed = models.feed(model, {"t": 50})
+    feed["padding"][..., 0] = False
+    options = tvm_trt.Options(precision="fp16", dims=dims)
+    tvm_trt.compile(model, options, target_for(executor)).export(tmp_path / "model.so")
+    tvm_trt.build_engines(tmp_path / "model.so")
+    loaded = tvm_trt.load(tmp_path / "model.so", executor)
+    (expected,) = models.oracle(model).run(None, feed)
+    assert_close(loaded.run(feed)["y"], expected, TOLERANCE["float16"])
 
 
 def test_a_gather_before_a_transpose_of_one_row_builds(executor):

@@ -119,3 +119,21 @@ def test_a_causal_mask_that_is_too_large_to_store(executor, tmp_path):
 def test_norms(case, executor, tmp_path):
     names = [node.op.name for node in rewritten(case, executor, tmp_path)]
     assert names.count("normalization") == 1 and "reduce" not in names
+
+
+@pytest.mark.parametrize(
+    ("shape", "layers"), [("1,4,64,64", 1), ("n,4,64,64", 1), ("1,4,32,32", 0)]
+)
+def test_large_groups_get_the_layer_untuned(shape, layers, executor, tmp_path):
+    body = f"{IMAGE} y = GroupNormalization <num_groups=4> (c, w16, w16b)"
+    case = models.Case("group", f"float[{shape}] x", body, 21, runs=[{"n": 3}])
+    names = [node.op.name for node in rewritten(case, executor, tmp_path, default_forms())]
+    assert names.count("normalization") == layers
+
+
+def test_a_norm_whose_pixels_become_tokens_stays_written_out(executor, caplog, tmp_path):
+    body = f"""{IMAGE} g = GroupNormalization <num_groups=4> (c, w16, w16b)
+        r = Reshape(g, {{1, 16, -1}}) t = Transpose <perm=[0,2,1]> (r) y = MatMul(t, w16x16)"""
+    case = models.Case("tokens", "float[1,4,64,64] x", body, 21)
+    assert "normalization" not in [node.op.name for node in rewritten(case, executor, tmp_path)]
+    assert not caplog.records

@@ -17,7 +17,7 @@ _ROOTS_ERROR = 2**-10
 _MERGED_TRANSPOSE = op("reshape", op(p.Transpose((0, 2, 1)), op("reshape", "keys", name="merged")))
 
 
-def _is_scores(editor: Editor[PassContext], node: Node) -> bool:
+def is_scores(editor: Editor[PassContext], node: Node) -> bool:
     if Attention not in editor.notes:
         editor.notes[Attention] = Attention(editor).scores
     return node.outputs[0] in editor.notes[Attention]
@@ -29,7 +29,7 @@ def simplify_scores(editor: Editor[PassContext], node: Node) -> Tensor | None:
 
     A scale after the matmul would let it overflow where the model's does not.
     """
-    if node.op != p.MatMul() or not _is_scores(editor, node):
+    if node.op != p.MatMul() or not is_scores(editor, node):
         return None
     (queries, first), (turned, second) = (unscaled(editor, each) for each in node.inputs)
     if not (0 < first <= 1 and 0 < second <= 1) or not (keys := _untransposed(editor, turned)):
@@ -72,7 +72,7 @@ def _untransposed(editor: Editor[PassContext], tensor: Tensor) -> Tensor | None:
 @rewrite("softmax", dtype="float16")
 def narrow_mask(editor: Editor[PassContext], node: Node) -> Tensor | None:
     """A mask that hides nothing is dropped, and one for keys is not repeated for each query."""
-    if kind(node) != "add" or not _is_scores(editor, node):
+    if kind(node) != "add" or not is_scores(editor, node):
         return None
     scores, mask = node.inputs
     choice = editor.makers.get(mask)

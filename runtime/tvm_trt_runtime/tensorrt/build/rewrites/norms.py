@@ -6,6 +6,7 @@ import numpy as np
 
 from ....ir import Node, Tensor
 from ....ir import primitives as p
+from ....ir.dataflow import Dataflow, kind
 from ....ir.patterns import either, op, optional, scalar, weight
 from ....ir.rewriter import Editor, PassContext, constant, rewrite
 
@@ -18,10 +19,21 @@ _NORM = either(
     optional("add", optional("mul", op("cast", _UNIT), weight("scale")), weight("bias")),
     op("cast", op("reshape", _UNIT, "sizes")),
 )
+# In elements. A norm of tokens, which matches too, is smaller.
+_LARGE_GROUP = 15_000
+
+
+@rewrite("recip", dtype="float16")
+def large_norm_layer(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    return _as_layer(editor, node, _LARGE_GROUP)
 
 
 @rewrite("recip", dtype="float16")
 def group_norm_layer(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    return _as_layer(editor, node, 0)
+
+
+def _as_layer(editor: Editor[PassContext], node: Node, least: int) -> Tensor | None:
     """Between reshapes, TensorRT takes its instance norm for a group norm, and keeps the channels
     last as the convolutions around it do."""
     if not (found := editor.match(_NORM, node.outputs[0])):
@@ -32,6 +44,11 @@ def group_norm_layer(editor: Editor[PassContext], node: Node) -> Tensor | None:
     if means != {p.Reduce("mean", tuple(range(2, rank)), True)} or data.dtype != "float16":
         return None
     if epsilon is None or isinstance(groups, str) or rank > 5:
+        return None
+    if math.prod(size for size in data.shape[2:] if isinstance(size, int)) < least:
+        return None
+    # TensorRT-RTX 1.6 has no kernel if the pixels then become tokens.
+    if any(kind(each) == "transpose" for each in _following(editor, node.outputs[0])):
         return None
     shape = (1, groups, *[1] * (rank - 2))
     scale, bias = (
@@ -44,6 +61,10 @@ def group_norm_layer(editor: Editor[PassContext], node: Node) -> Tensor | None:
     if sizes := found.tensors.get("sizes"):
         return editor.emit(p.Reshape(), [result, sizes], node.outputs[0].shape)
     return result
+
+
+def _following(flow: Dataflow, tensor: Tensor) -> list[Node]:
+    return flow.epilogue(tensor) or flow.users[tensor]
 
 
 def _normalized(editor: Editor[PassContext], operands: list[Tensor], epsilon: float) -> Tensor:

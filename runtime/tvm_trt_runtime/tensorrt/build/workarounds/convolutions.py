@@ -7,7 +7,7 @@ import numpy as np
 
 from ....ir import Node, Tensor
 from ....ir import primitives as p
-from ....ir.dataflow import Dataflow, is_dynamic
+from ....ir.dataflow import Dataflow, is_dynamic, kind
 from ....ir.rewriter import Editor, PassContext, constant, derived_size, rewrite
 from .fusions import copied
 
@@ -38,6 +38,17 @@ def _fuses_badly(flow: Dataflow, node: Node) -> bool:
         t for each in epilogue if isinstance(each.op, p.Binary | p.Select) for t in each.inputs
     )
     return is_dynamic(node.inputs[0]) and not all(t in own or t.weight for t in joined)
+
+
+@rewrite("deconvolution")
+def keep_upper_limit(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """In 16 bits, with channels that are no multiple of 8, a fused clip becomes a ReLU."""
+    if not isinstance(node.op, p.Deconvolution) or node.outputs[0].dtype == "float32":
+        return None
+    is_aligned = not any(int(each.shape[1]) % 8 for each in (node.inputs[0], *node.outputs))
+    if is_aligned or not {"clip", "min"} & set(map(kind, editor.epilogue(node.outputs[0]))):
+        return None
+    return copied(editor, editor.with_operands(node, node.inputs), 1)
 
 
 @rewrite("deconvolution")

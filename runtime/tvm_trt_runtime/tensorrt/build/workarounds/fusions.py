@@ -7,14 +7,24 @@ import numpy as np
 
 from ....ir import Node, Subgraph, Tensor, dtypes
 from ....ir import primitives as p
-from ....ir.dataflow import Dataflow, is_convolution, is_pointwise, is_view, keeps_bytes, kind
+from ....ir.dataflow import (
+    Dataflow,
+    is_convolution,
+    is_pointwise,
+    is_relayout,
+    is_view,
+    keeps_bytes,
+    kind,
+)
 from ....ir.rewriter import Editor, PassContext, constant, rewrite
 from ... import api
+from ..rewrites.attention import is_scores
 from ..rewrites.attention_layer import as_attention_layer
 
 _FORMS = ("reshape", "transpose", "cast", "broadcast", "dequantize")
 # TensorRT may take the last two for a ReLU.
 _GATES = ("relu", "gelu_erf", "gelu_tanh", "clip", "max")
+_MASKS = ("add", "sub", "select")
 
 
 @rewrite("dequantize")
@@ -110,6 +120,29 @@ def avoid_fused_attention(editor: Editor[PassContext], node: Node) -> Tensor | N
     # A decoding step has another kernel.
     is_faulty = api.IS_RTX and head == 32 and isinstance(queries, int) and queries >= 32
     return as_attention_layer(editor, node) if is_faulty else None
+
+
+@rewrite("softmax")
+def separate_masks(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """The builder crashes if scores that were filled with -inf get another mask right away."""
+    if kind(node) != "select" or not is_scores(editor, node):
+        return None
+    fills = (editor.value(editor.origin(each, _holds_a_number)) for each in node.inputs[1:])
+    if not any(fill is not None and np.isneginf(fill.astype("float32")).any() for fill in fills):
+        return None
+    if not any(kind(user) in _MASKS for user in editor.users[node.outputs[0]]):
+        return None
+    # A mask is made by such a selection too.
+    if "products" not in editor.notes:
+        products = (each.outputs[0] for each in editor.subgraph.nodes if kind(each) == "matmul")
+        editor.notes["products"] = editor.downstream(products, bool)
+    if editor.notes["products"].isdisjoint(node.inputs[1:]):
+        return None
+    return _barrier(editor, editor.with_operands(node, node.inputs))
+
+
+def _holds_a_number(node: Node) -> bool:
+    return is_relayout(node) or kind(node) == "cast"
 
 
 @rewrite("resize")
