@@ -76,10 +76,10 @@ class DeviceInputs:
                     return None
                 pointers.append(tensor.data_ptr())
                 shapes.append(tensor.shape)
-                if not hasattr(tensor, "is_cuda"):
+                if (is_cuda := getattr(tensor, "is_cuda", None)) is None:
                     gpus.add(gpu_index(tensor))
                     earlier_calls.add(getattr(tensor, "completion", None))
-                elif tensor.is_cuda and not tensor.is_neg():
+                elif is_cuda and not tensor.is_neg():
                     gpus.add(tensor.get_device())
                     torch_tensor = tensor
                 else:

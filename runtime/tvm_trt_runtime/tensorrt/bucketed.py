@@ -85,6 +85,7 @@ class BucketedExecutor:
         tensors = (*subgraph.inputs, *subgraph.outputs)
         self._itemsizes = [dtypes.to_numpy(each.dtype).itemsize for each in tensors]
         self._prepared = PreparedSizes()
+        self._foreseen: tuple[Placement | None, list[Layout]] = None, []
 
     def run(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], stream: int) -> None:
         if not self.is_padding:
@@ -144,7 +145,7 @@ class BucketedExecutor:
                 state.end_turn(stream)
             # The GPU is busy now, and would wait for this at the next call.
             if following := self.bucketing.following(placement):
-                self._layouts(following, slice(None))
+                self._foreseen = following, self._layouts(following)
 
     def run_on_host(
         self, placement: Placement, pointers: Sequence[int], gpu: driver.Device
@@ -204,22 +205,24 @@ class BucketedExecutor:
         buckets[padded.sizes] = bucket
         return bucket
 
-    def _layouts(self, placement: Placement, part: slice) -> list[Layout]:
-        true, padded = placement.true.shapes[part], placement.padded.shapes[part]
-        return list(map(layout, true, padded, self._itemsizes[part]))
+    def _layouts(self, placement: Placement) -> list[Layout]:
+        foreseen, layouts = self._foreseen
+        if placement is foreseen:
+            return layouts
+        return list(map(layout, placement.true.shapes, placement.padded.shapes, self._itemsizes))
 
     def _pad(
         self, boxes: BoxCopy, bucket: _Bucket, at: Placement, pointers: Sequence[int], stream: int
     ) -> None:
         part, sizes = slice(self._count), at.true.sizes + at.padded.sizes
-        layouts = self._layouts(at, part)
+        layouts = self._layouts(at)[part]
         boxes.pad(pointers[part], bucket.targets, layouts, (bucket.sizes, sizes), stream)
 
     def _crop(
         self, boxes: BoxCopy, bucket: _Bucket, at: Placement, pointers: Sequence[int], stream: int
     ) -> None:
         part = slice(self._count, None)
-        boxes.crop(bucket.sources, pointers[part], self._layouts(at, part), stream)
+        boxes.crop(bucket.sources, pointers[part], self._layouts(at)[part], stream)
 
     def _record(
         self,

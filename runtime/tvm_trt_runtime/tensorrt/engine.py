@@ -141,6 +141,8 @@ class Engine:
             except ExecutionError as error:
                 _log.info("A bucket runs without a CUDA graph: %s", error)
                 return self.bucket_context(inputs, outputs, state, uses_graph=False)
+            # CUDA uploads a graph at its first launch, which takes as long as a decoder's token.
+            context.run_again(inputs, outputs, state, state.stream)
         return context
 
     def _shapes(self, inputs: Sequence[Buffer], specialized: bool) -> Shapes:
