@@ -102,6 +102,13 @@ def segformer_b0(small: bool) -> Recipe:
     return Recipe(seeded(model, sample), [sample])
 
 
+def mobilevit_small(small: bool) -> Recipe:
+    config = transformers.MobileViTConfig(num_labels=1000)
+    model = Selected(transformers.MobileViTForImageClassification(config), "logits")
+    sample = {"pixel_values": images(1, *[64 if small else 256] * 2)}
+    return Recipe(seeded(model, sample), [sample])
+
+
 class _DenseBlock(nn.Module):
     def __init__(self, width: int = 64, growth: int = 32) -> None:
         super().__init__()

@@ -31,9 +31,10 @@ WIDER = {
     "super_resolution": 1,
     "wav2vec2_base": 4,
     "segformer_b0": 4,
+    "mobilevit_small": 16,
 }
 # No rewrite is made with an eye on these, so `--kernels` leaves them out.
-UNPROFILED = ("wav2vec2_base", "segformer_b0")
+UNPROFILED = ("segformer_b0", "mobilevit_small")
 # Its opponents run NMS outside their graphs, so it is in no mean.
 DETECTOR = "tiny_yolov3"
 START_UP_MODEL = "resnet50"

@@ -6,6 +6,7 @@ from ...ir import Subgraph
 from ...ir.rewriter import Pass, PassContext, Rewritten, run_passes, with_bodies
 from .. import api
 from .rewrites import attention, attention_layer, convolutions, decoding, matmuls, norms
+from .workarounds import attention as faulty_attention
 from .workarounds import convolutions as faulty_convolutions
 from .workarounds import fusions, quotients, small_networks
 from .workarounds.unfused import isolate_layers
@@ -43,8 +44,8 @@ WORKAROUNDS: tuple[Pass[PassContext], ...] = (
     faulty_convolutions.unfuse_convolution,
     faulty_convolutions.keep_upper_limit,
     small_networks.keep_digits,
-    fusions.avoid_fused_attention,
-    fusions.separate_masks,
+    faulty_attention.avoid_fused_attention,
+    faulty_attention.separate_masks,
     fusions.keep_bias_of_gate,
     fusions.separate_resizes,
     fusions.copy_returned_part,

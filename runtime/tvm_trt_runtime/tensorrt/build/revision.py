@@ -6,7 +6,7 @@ serving, unless a later revision is listed here as mending its subgraph.
 
 from ...ir import Subgraph
 from ...ir.rewriter import Pass, PassContext
-from .workarounds import convolutions, fusions
+from .workarounds import attention, convolutions, fusions
 
 REVISION = 5
 
@@ -19,7 +19,7 @@ _MENDS: dict[int, tuple[Pass[PassContext], ...]] = {
         fusions.separate_resizes,
     ),
     3: (fusions.copy_returned_part,),
-    4: (fusions.avoid_fused_attention,),
+    4: (attention.avoid_fused_attention,),
     5: (convolutions.keep_upper_limit,),
 }
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ....ir import Node, Tensor
 from ....ir import primitives as p
-from ....ir.dataflow import Dataflow, kind
+from ....ir.dataflow import is_pointwise, is_relayout, kind
 from ....ir.patterns import either, op, optional, scalar, weight
 from ....ir.rewriter import Editor, PassContext, constant, rewrite
 
@@ -48,7 +48,8 @@ def _as_layer(editor: Editor[PassContext], node: Node, least: int) -> Tensor | N
     if math.prod(size for size in data.shape[2:] if isinstance(size, int)) < least:
         return None
     # TensorRT-RTX 1.6 has no kernel if the pixels then become tokens.
-    if any(kind(each) == "transpose" for each in _following(editor, node.outputs[0])):
+    fused = editor.downstream(node.outputs, lambda each: is_pointwise(each) or is_relayout(each))
+    if any(kind(editor.makers[each]) == "transpose" for each in fused):
         return None
     shape = (1, groups, *[1] * (rank - 2))
     scale, bias = (
@@ -61,10 +62,6 @@ def _as_layer(editor: Editor[PassContext], node: Node, least: int) -> Tensor | N
     if sizes := found.tensors.get("sizes"):
         return editor.emit(p.Reshape(), [result, sizes], node.outputs[0].shape)
     return result
-
-
-def _following(flow: Dataflow, tensor: Tensor) -> list[Node]:
-    return flow.epilogue(tensor) or flow.users[tensor]
 
 
 def _normalized(editor: Editor[PassContext], operands: list[Tensor], epsilon: float) -> Tensor:

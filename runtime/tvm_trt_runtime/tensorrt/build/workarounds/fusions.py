@@ -11,20 +11,15 @@ from ....ir.dataflow import (
     Dataflow,
     is_convolution,
     is_pointwise,
-    is_relayout,
     is_view,
     keeps_bytes,
     kind,
 )
 from ....ir.rewriter import Editor, PassContext, constant, rewrite
-from ... import api
-from ..rewrites.attention import is_scores
-from ..rewrites.attention_layer import as_attention_layer
 
 _FORMS = ("reshape", "transpose", "cast", "broadcast", "dequantize")
 # TensorRT may take the last two for a ReLU.
 _GATES = ("relu", "gelu_erf", "gelu_tanh", "clip", "max")
-_MASKS = ("add", "sub", "select")
 
 
 @rewrite("dequantize")
@@ -33,7 +28,7 @@ def unfuse_dequantization(editor: Editor[PassContext], node: Node) -> Tensor | N
 
     def guarded(tensor: Tensor) -> Tensor:
         maker = editor.makers.get(editor.origin(tensor, is_view))
-        return _barrier(editor, tensor) if maker and kind(maker) == "dequantize" else tensor
+        return barrier(editor, tensor) if maker and kind(maker) == "dequantize" else tensor
 
     return _changed(editor, node, list(map(guarded, node.inputs))) if is_convolution(node) else None
 
@@ -78,7 +73,7 @@ def detach_from_window(editor: Editor[PassContext], node: Node) -> Tensor | None
     found = [convolved[tensor] for tensor in node.inputs if tensor in convolved]
     joins = isinstance(node.op, p.Concat) and not (node.op.axis <= 1 and all(found))
     if (joins or node.op == p.Pad("constant")) and node.outputs[0].dtype in dtypes.FLOATS:
-        operands = [_barrier(editor, each) if each in convolved else each for each in node.inputs]
+        operands = [barrier(editor, each) if each in convolved else each for each in node.inputs]
         return _changed(editor, node, operands)
     if is_convolution(node):
         convolved[node.outputs[0]] = True
@@ -98,7 +93,7 @@ def keep_bias_of_gate(editor: Editor[PassContext], node: Node) -> Tensor | None:
     reached = list(node.outputs)
     for user in (user for tensor in reached for user in editor.users[tensor]):
         if kind(user) in ("mul", "pow"):
-            return _barrier(editor, editor.with_operands(node, node.inputs))
+            return barrier(editor, editor.with_operands(node, node.inputs))
         reached += user.outputs if _keeps_values(user) else ()
     return None
 
@@ -110,39 +105,6 @@ def _makers_behind(flow: Dataflow, node: Node, kinds: tuple[str, ...]) -> list[N
 
 def _keeps_values(node: Node) -> bool:
     return is_view(node) or kind(node) in ("slice", "cast")
-
-
-@rewrite("softmax", dtype="float16")
-def avoid_fused_attention(editor: Editor[PassContext], node: Node) -> Tensor | None:
-    """With heads of 32, what TensorRT-RTX fuses from matmuls and a softmax was wrong in
-    SegFormer, and nine times as far off as its attention layer in Swin."""
-    *_, queries, head = (0, 0, *node.outputs[0].shape)
-    # A decoding step has another kernel.
-    is_faulty = api.IS_RTX and head == 32 and isinstance(queries, int) and queries >= 32
-    return as_attention_layer(editor, node) if is_faulty else None
-
-
-@rewrite("softmax")
-def separate_masks(editor: Editor[PassContext], node: Node) -> Tensor | None:
-    """The builder crashes if scores that were filled with -inf get another mask right away."""
-    if kind(node) != "select" or not is_scores(editor, node):
-        return None
-    fills = (editor.value(editor.origin(each, _holds_a_number)) for each in node.inputs[1:])
-    if not any(fill is not None and np.isneginf(fill.astype("float32")).any() for fill in fills):
-        return None
-    if not any(kind(user) in _MASKS for user in editor.users[node.outputs[0]]):
-        return None
-    # A mask is made by such a selection too.
-    if "products" not in editor.notes:
-        products = (each.outputs[0] for each in editor.subgraph.nodes if kind(each) == "matmul")
-        editor.notes["products"] = editor.downstream(products, bool)
-    if editor.notes["products"].isdisjoint(node.inputs[1:]):
-        return None
-    return _barrier(editor, editor.with_operands(node, node.inputs))
-
-
-def _holds_a_number(node: Node) -> bool:
-    return is_relayout(node) or kind(node) == "cast"
 
 
 @rewrite("resize")
@@ -225,7 +187,7 @@ def copied(editor: Editor[PassContext], tensor: Tensor, axis: int) -> Tensor:
     return editor.emit(p.Gather("axis", axis), [tensor, indices])
 
 
-def _barrier(editor: Editor[PassContext], tensor: Tensor) -> Tensor:
+def barrier(editor: Editor[PassContext], tensor: Tensor) -> Tensor:
     """A layer that changes no value, and across which TensorRT does not merge layers."""
     return editor.binary("max", tensor, -np.inf)
 

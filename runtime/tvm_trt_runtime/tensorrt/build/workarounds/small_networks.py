@@ -19,14 +19,13 @@ def keep_digits(editor: Editor[PassContext], node: Node) -> Tensor | None:
         return None
     if "work" not in editor.notes:
         editor.notes["work"] = sum(map(_multiplications, filter(is_product, editor.subgraph.nodes)))
-    is_cheap = (
-        editor.notes["work"] <= _FEW_MULTIPLICATIONS and editor.value(node.inputs[1]) is not None
-    )
-    return split_product(editor, node) if is_cheap and loses_digits(editor, node) else None
+    if not editor.notes["work"] <= _FEW_MULTIPLICATIONS or editor.value(node.inputs[1]) is None:
+        return None
+    return split_product(editor, node) if loses_digits(editor, node) else None
 
 
 def _multiplications(product: Node) -> float:
-    """At the most, if a size is dynamic or the product is a transposed convolution."""
+    """An upper bound, which is infinite if a size is dynamic."""
     left, right, *_ = product.inputs
     if isinstance(product.op, p.MatMul):
         depth = left.shape[-2 if product.op.transpose_left else -1 :][:1]
