@@ -181,7 +181,7 @@ Partition::Launch Partition::rehearsed(const Placement& placement, bool will_be_
 void Partition::add_context(Launch& launch, bool is_specialized, bool will_be_captured) {
   std::vector<Shape> shapes;
   if (is_specialized && !record_.profile.empty()) {
-    for (const Binding& input : record_.inputs) shapes.push_back(launch.tensors[input.tensor].shape);
+    for (const Binding& each : record_.inputs) shapes.push_back(launch.tensors[each.tensor].shape);
   }
   const std::string& gpu = workspace_.gpu.description;
   const std::string own = kernels_entry(record_.key, gpu, shapes);
