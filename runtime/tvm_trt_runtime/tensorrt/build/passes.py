@@ -46,6 +46,7 @@ WORKAROUNDS: tuple[Pass[PassContext], ...] = (
     small_networks.keep_digits,
     faulty_attention.avoid_fused_attention,
     faulty_attention.separate_masks,
+    faulty_attention.reshape_single_head,
     fusions.keep_bias_of_gate,
     fusions.separate_resizes,
     fusions.copy_returned_part,

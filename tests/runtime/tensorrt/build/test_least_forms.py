@@ -268,6 +268,13 @@ def test_scores_that_are_masked_twice_build(tokens, masking, executor, tmp_path)
     assert_close(loaded.run(feed)["y"], expected, TOLERANCE["float16"])
 
 
+def test_a_single_head_before_a_sum_builds(executor):
+    body = """m = MatMul(p, v) t = Transpose <perm=[0,2,1,3]> (m) r = Reshape(t, {0, 16, -1})
+        y = Add(r, x)"""
+    inputs = "float[2,1,16,16] p, float[2,1,16,64] v, float[2,16,64] x"
+    models.check(models.Case("head", inputs, body), executor)
+
+
 def test_a_gather_before_a_transpose_of_one_row_builds(executor):
     body = """s = Shape <start=1> (x) t = Squeeze(s) r = Range(#0, t, #1) i = Min(r, #3)
     row = Gather <axis=1> (x, i) column = Transpose(row) places = Squeeze(column, {1})

@@ -1,9 +1,10 @@
-"""Works around the faults of TensorRT-RTX 1.6 in the kernel that it fuses for attention."""
+"""Works around the faults of TensorRT-RTX 1.6 in attention."""
 
 import numpy as np
 
 from ....ir import Node, Tensor
-from ....ir.dataflow import is_relayout, kind
+from ....ir import primitives as p
+from ....ir.dataflow import is_dynamic, is_relayout, keeps_bytes, kind
 from ....ir.rewriter import Editor, PassContext, rewrite
 from ... import api
 from ..rewrites.attention import is_scores
@@ -40,6 +41,22 @@ def separate_masks(editor: Editor[PassContext], node: Node) -> Tensor | None:
     if editor.notes["products"].isdisjoint(node.inputs[1:]):
         return None
     return barrier(editor, editor.with_operands(node, node.inputs))
+
+
+@rewrite("transpose")
+def reshape_single_head(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """The builder crashes if a matmul's axis of size 1 is moved, merged, and then meets a sum."""
+    data, result = node.inputs[0], node.outputs[0]
+    if kind(node) != "transpose" or not keeps_bytes(node) or is_dynamic(data):
+        return None
+    maker = editor.makers.get(editor.origin(data, lambda each: kind(each) == "cast"))
+    if not (maker and kind(maker) == "matmul"):
+        return None
+    views = (user.outputs[0] for user in editor.users[result] if kind(user) == "reshape")
+    merged = (view for view in views if len(view.shape) < len(result.shape))
+    later = (each.op for view in merged for each in editor.epilogue(view))
+    is_joined = any(isinstance(op, p.Binary | p.Select) for op in later)
+    return editor.reshape(data, result.shape) if is_joined else None
 
 
 def _holds_a_number(node: Node) -> bool:
