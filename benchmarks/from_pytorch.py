@@ -25,12 +25,19 @@ from benchmarks.speed.results import median_ms
 from benchmarks.speed.station import describe_machine
 from benchmarks.speed.workers import Failure, Worker
 
-_CALLING = ("calling:front_door", "calling:through_torch_compile", "calling:without_module_guards")
+_CALLING = (
+    "calling:front_door",
+    "calling:through_torch_compile",
+    "calling:without_module_guards",
+    "calling:dynamo_alone",
+)
 _DECODING = ("decoding:inductor", "decoding:fixed_length", "decoding:any_length")
 # The contenders and their arguments. Times are given as multiples of the first contender's.
 CASES = {
     "resnet50": (_CALLING, ("resnet50", 1)),
     "bert_base": (_CALLING, ("bert_base", 1)),
+    "resnet50_batch8": (_CALLING, ("resnet50", 8)),
+    "bert_base_batch8": (_CALLING, ("bert_base", 8)),
     "resnet50_batch32": (_CALLING, ("resnet50", 32)),
     "bert_base_batch32": (_CALLING, ("bert_base", 32)),
     "smollm2_135m": (_DECODING, ("smollm2_135m",)),

@@ -109,6 +109,24 @@ def mobilevit_small(small: bool) -> Recipe:
     return Recipe(seeded(model, sample), [sample])
 
 
+def deberta_small(small: bool) -> Recipe:
+    """Attention that gathers its scores of relative positions."""
+    config = transformers.DebertaV2Config(
+        hidden_size=768,
+        num_attention_heads=12,
+        intermediate_size=3072,
+        num_hidden_layers=1 if small else 6,
+        vocab_size=8192,
+        relative_attention=True,
+        position_buckets=256,
+        pos_att_type=["p2c", "c2p"],
+        share_att_key=True,
+        position_biased_input=False,
+    )
+    model = Selected(transformers.DebertaV2Model(config), "last_hidden_state")
+    return Recipe(seeded(model), [{"input_ids": torch.randint(config.vocab_size, (1, 256))}])
+
+
 class _DenseBlock(nn.Module):
     def __init__(self, width: int = 64, growth: int = 32) -> None:
         super().__init__()

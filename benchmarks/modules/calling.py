@@ -36,6 +36,19 @@ def without_module_guards(model: str, batch: int, setting: Setting) -> Station:
     return _through_dynamo("torch.compile, few guards", model, batch, setting, guard_filter_fn=skip)
 
 
+def dynamo_alone(model: str, batch: int, setting: Setting) -> Station:
+    """The least that any back end costs: this one computes once, and then repeats its results."""
+    module, inputs, name = _case(model, batch, setting)
+
+    def repeating(graph, examples):
+        results = graph(*examples)
+        return lambda *_: results
+
+    compiled = torch.compile(module, backend=repeating)
+    calls = {"Dynamo alone": lambda: compiled(**inputs)[name]}
+    return _station(calls, module(**inputs)[name], setting)
+
+
 def _through_dynamo(title: str, model: str, batch: int, setting: Setting, **options) -> Station:
     module, inputs, name = _case(model, batch, setting)
     options |= {"precision": "fp16", "target": setting.target, "executor": setting.executor}

@@ -5,7 +5,17 @@ from collections.abc import Sequence
 from ...ir import Subgraph
 from ...ir.rewriter import Pass, PassContext, Rewritten, run_passes, with_bodies
 from .. import api
-from .rewrites import attention, attention_layer, convolutions, decoding, matmuls, norms
+from .rewrites import (
+    attention,
+    attention_layer,
+    convolutions,
+    decoding,
+    epilogues,
+    groups,
+    matmuls,
+    norms,
+    pooling,
+)
 from .workarounds import attention as faulty_attention
 from .workarounds import convolutions as faulty_convolutions
 from .workarounds import fusions, quotients, small_networks
@@ -20,6 +30,7 @@ REWRITES: tuple[Pass[PassContext], ...] = (
     decoding.add_second_query,
     attention.simplify_scores,
     attention.narrow_mask,
+    attention.store_mask,
     matmuls.merge_qkv,
     attention_layer.causal_attention_layer,
     attention_layer.attention_layer,
@@ -29,6 +40,12 @@ REWRITES: tuple[Pass[PassContext], ...] = (
     convolutions.multiply_patches,
     convolutions.pack_image,
     convolutions.join_shortcut,
+    convolutions.convolve_before_upsampling,
+    groups.widen_groups,
+    pooling.pool_before_mean,
+    epilogues.split_tokens_first,
+    epilogues.gelu_without_erf,
+    epilogues.flatten_rows,
 )
 _ONLY_WHEN_TUNED = {
     # It is seldom faster than the kernel that TensorRT fuses from matmuls and a softmax.

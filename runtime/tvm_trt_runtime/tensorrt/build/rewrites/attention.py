@@ -1,18 +1,23 @@
 """Attention as exporters write it leaves work outside TensorRT's one kernel for it."""
 
 import math
+from dataclasses import replace
+
+import numpy as np
 
 from ....ir import Node, Tensor
 from ....ir import primitives as p
 from ....ir.attention import Attention
-from ....ir.dataflow import kind
+from ....ir.dataflow import is_dynamic, kind
 from ....ir.patterns import op
-from ....ir.rewriter import Editor, PassContext, rewrite
+from ....ir.rewriter import Editor, PassContext, constant, pruned, rewrite
 
 # Queries that take a smaller scale would lose digits.
 LEAST_SCALE = 2**-6
 # The product of two float16 roots misses their square by up to this much.
 _ROOTS_ERROR = 2**-10
+# In elements: as the model computes it, and without its repetitions.
+_LARGEST_MASK, _LARGEST_STORED_MASK = 1 << 25, 1 << 22
 # PyTorch's exporter merges the leading axes for the transposition, and splits them again.
 _MERGED_TRANSPOSE = op("reshape", op(p.Transpose((0, 2, 1)), op("reshape", "keys", name="merged")))
 
@@ -103,3 +108,41 @@ def _without_true(editor: Editor[PassContext], condition: Tensor) -> Tensor:
 def _is_all(editor: Editor[PassContext], tensor: Tensor, number: float) -> bool:
     value = editor.value(tensor)
     return value is not None and bool((value == number).all())
+
+
+@rewrite("softmax", dtype="float16")
+def store_mask(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """TensorRT computes a mask from its weights in each call, and may then not fuse attention."""
+    if kind(node) != "add" or not is_scores(editor, node):
+        return None
+    scores, mask = node.inputs
+    if mask not in editor.makers or is_dynamic(mask):
+        return None
+    if math.prod(map(int, mask.shape)) > _LARGEST_MASK:
+        return None
+    if scores.shape != node.outputs[0].shape or (value := constant_value(editor, mask)) is None:
+        return None
+    if not value.any():
+        return scores
+    if (maker := editor.makers[mask]) not in editor.notes:
+        for axis in range(value.ndim - 1):
+            first = value.take([0], axis)
+            value = first if (value == first).all() else value
+        editor.notes[maker] = constant(value) if value.size <= _LARGEST_STORED_MASK else None
+    stored = editor.notes[maker]
+    return editor.with_operands(node, [scores, stored]) if stored else None
+
+
+def constant_value(editor: Editor[PassContext], tensor: Tensor) -> np.ndarray | None:
+    """A large mask is not stored, but computed from weights."""
+    if (value := editor.value(tensor)) is not None or tensor not in editor.makers:
+        return value
+    if tensor not in editor.notes:
+        from ....reference.executor import ReferenceExecutor
+
+        part = pruned(replace(editor.subgraph, inputs=(), outputs=(tensor,)))
+        leaves = (each for node in part.nodes for each in node.inputs if each not in editor.makers)
+        is_constant = all(editor.value(each) is not None for each in leaves)
+        editor.notes[tensor] = ReferenceExecutor(part).evaluate([])[0] if is_constant else None
+    found: np.ndarray | None = editor.notes[tensor]
+    return found

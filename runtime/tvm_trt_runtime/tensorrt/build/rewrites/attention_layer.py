@@ -4,7 +4,6 @@ The layer skips the half of the scores that a causal mask hides, and reads group
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +12,8 @@ from ....ir import Node, Tensor
 from ....ir import primitives as p
 from ....ir.dataflow import is_dynamic, is_relayout, kind
 from ....ir.patterns import behind, either, op, scalar
-from ....ir.rewriter import Editor, PassContext, pruned, rewrite
-from .attention import LEAST_SCALE
+from ....ir.rewriter import Editor, PassContext, rewrite
+from .attention import LEAST_SCALE, constant_value
 
 # No score of a model that works in float16 makes up for this.
 _HIDDEN = -1e4
@@ -200,7 +199,7 @@ def _is_causal(editor: Editor[PassContext], found: _Attention) -> bool:
     if not found.masking or tokens != found.keys.shape[2] or tokens == 1:
         return False
     node, others = found.masking
-    first, last = (_constant(editor, others[index]) for index in (0, -1))
+    first, last = (constant_value(editor, others[index]) for index in (0, -1))
     if first is None or last is None:
         return False
     if kind(node) == "add":
@@ -210,18 +209,3 @@ def _is_causal(editor: Editor[PassContext], found: _Attention) -> bool:
     else:
         added = np.where(first, 0, np.where(last <= _HIDDEN, last, np.nan))
     return bool(np.where(np.tri(tokens, dtype=bool), added == 0, added <= _HIDDEN).all())
-
-
-def _constant(editor: Editor[PassContext], tensor: Tensor) -> np.ndarray | None:
-    """A large mask is not stored, but computed from weights."""
-    if (value := editor.value(tensor)) is not None or tensor not in editor.makers:
-        return value
-    if tensor not in editor.notes:
-        from ....reference.executor import ReferenceExecutor
-
-        part = pruned(replace(editor.subgraph, inputs=(), outputs=(tensor,)))
-        leaves = (each for node in part.nodes for each in node.inputs if each not in editor.makers)
-        is_constant = all(editor.value(each) is not None for each in leaves)
-        editor.notes[tensor] = ReferenceExecutor(part).evaluate([])[0] if is_constant else None
-    found: np.ndarray | None = editor.notes[tensor]
-    return found

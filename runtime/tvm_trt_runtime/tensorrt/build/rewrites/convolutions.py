@@ -6,12 +6,29 @@ import numpy as np
 
 from ....ir import Node, Tensor
 from ....ir import primitives as p
+from ....ir.dataflow import is_dynamic
 from ....ir.patterns import op
 from ....ir.rewriter import Editor, PassContext, constant, rewrite
 from .matmuls import Dense
 
 _COLOURS = 4
+_LEAST_PATCH = 4
 _SHORTCUT = op("add", op("convolution"), op("convolution"))
+_UPSAMPLED = op("convolution", op("resize", "data"))
+# The nearest resizes that repeat each pixel when they double a size.
+_REPEATING = {
+    ("asymmetric", "floor"),
+    ("asymmetric", "half_down"),
+    *(
+        (each, f"half_{to}")
+        for each in ("half_pixel", "pytorch_half_pixel")
+        for to in ("up", "down")
+    ),
+}
+# For each of two neighbouring pixels and each tap of two, the taps of three that it sums.
+_PHASES = np.array([[[1, 1, 0], [0, 0, 1]], [[1, 0, 0], [0, 1, 1]]], np.float32)
+_SAME = p.Window((1, 1), (1, 1), (1, 1), (1, 1))
+_LEAST_CHANNELS = 64
 _POINTWISE = p.Window((1, 1), (1, 1), (0, 0), (0, 0))
 
 
@@ -40,27 +57,32 @@ def _convolution(editor: Editor[PassContext], node: Node) -> _Convolution | None
 
 def _in_blocks(data: Tensor, strides: tuple[int, ...]) -> list[int] | None:
     """The rows, their height, the columns and their width, if an image is made of such blocks."""
-    _, colours, *sizes = data.shape
     blocks = []
-    for size, stride in zip(sizes, strides, strict=True):
+    for size, stride in zip(data.shape[2:], strides, strict=True):
         if isinstance(size, str) or size % stride:
             return None
         blocks += [size // stride, stride]
-    return blocks if isinstance(colours, int) and colours <= _COLOURS else None
+    return blocks
 
 
 @rewrite("convolution", dtype="float16")
 def multiply_patches(editor: Editor[PassContext], node: Node) -> Tensor | None:
-    """The first layer of a vision transformer is a matmul of whole patches."""
+    """One of whole patches, as in a vision transformer, is a matmul."""
     if not (found := _convolution(editor, node)):
         return None
     data, kernel, bias, window = found
     is_padded = any((*window.pad_before, *window.pad_after))
-    if is_padded or kernel.shape[2:] != window.strides or min(window.strides) < 8:
+    if is_padded or kernel.shape[2:] != window.strides or min(window.strides) < _LEAST_PATCH:
         return None
     if not (blocks := _in_blocks(data, window.strides)):
         return None
-    split = editor.transpose(editor.reshape(data, [*data.shape[:2], *blocks]), [0, 2, 4, 1, 3, 5])
+    order = [0, 2, 4, 1, 3, 5]
+    if kernel.shape[1] > _COLOURS:
+        if is_dynamic(data):
+            return None
+        # Inside an engine, images have their channels last.
+        order, kernel = [0, 2, 4, 3, 5, 1], kernel.transpose(0, 2, 3, 1)
+    split = editor.transpose(editor.reshape(data, [*data.shape[:2], *blocks]), order)
     patches = editor.reshape(split, [data.shape[0], blocks[0] * blocks[2], kernel[0].size])
     product = Dense(patches, kernel.reshape(len(kernel), -1).T, is_wide=True).emit(editor)
     result = editor.transpose(editor.binary("add", product, bias), [0, 2, 1])
@@ -75,7 +97,7 @@ def pack_image(editor: Editor[PassContext], node: Node) -> Tensor | None:
     if not found or found.window.strides != (2, 2) or min(found.kernel.shape[2:]) < 5:
         return None
     data, kernel, _, window = found
-    if not (blocks := _in_blocks(data, window.strides)):
+    if kernel.shape[1] > _COLOURS or not (blocks := _in_blocks(data, window.strides)):
         return None
     spare = _COLOURS - kernel.shape[1]
     padding, before, after = [(0, 0), (0, spare)], [], []
@@ -118,3 +140,32 @@ def join_shortcut(editor: Editor[PassContext], node: Node) -> Tensor | None:
     joined = editor.emit(p.Concat(1), [left.data, right.data], [batch, kernel.shape[1], *image])
     merged = _Convolution(joined, kernel, left.bias + right.bias, _POINTWISE)
     return merged.emit(editor, node.outputs[0])
+
+
+@rewrite("resize", dtype="float16")
+def convolve_before_upsampling(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """A 3x3 kernel over doubled pixels reads only 2x2 of the original ones."""
+    found, plain = editor.match(_UPSAMPLED, node.outputs[0]), _convolution(editor, node)
+    if not (found and plain) or plain.window != _SAME or plain.kernel.shape[2:] != (3, 3):
+        return None
+    data, resize = found.tensors["data"], found.nodes[1].op
+    assert isinstance(resize, p.Resize)
+    if resize.kind != "nearest" or (resize.coordinates, resize.rounding) not in _REPEATING:
+        return None
+    if is_dynamic(data) or min(plain.kernel.shape[:2]) < _LEAST_CHANNELS:
+        return None
+    (batch, channels, height, width), count = map(int, data.shape), len(plain.kernel)
+    if plain.data.shape != (batch, channels, 2 * height, 2 * width):
+        return None
+    kernel = np.einsum(
+        "ocij,ayi,bxj->abocyx", plain.kernel.astype("f4"), _PHASES, _PHASES, optimize=True
+    )
+    kernel = kernel.reshape(4 * count, channels, 2, 2).astype(plain.kernel.dtype)
+    operands = [data, constant(kernel), constant(np.tile(plain.bias, 4))]
+    # Each place lies between four original pixels, and gives the 2x2 results around it.
+    places = height + 1, width + 1
+    phases = editor.emit(p.Convolution(_SAME, 1), operands, [batch, 4 * count, *places])
+    split = editor.reshape(phases, [batch, 2, 2, count, *places])
+    doubled = [batch, count, *(2 * size for size in places)]
+    image = editor.reshape(editor.transpose(split, [0, 3, 4, 1, 5, 2]), doubled)
+    return editor.slice(editor.slice(image, 2, 1, 2 * height), 3, 1, 2 * width)

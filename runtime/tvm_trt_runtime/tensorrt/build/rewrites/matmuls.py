@@ -110,7 +110,9 @@ def merge_qkv(editor: Editor[PassContext], node: Node) -> Tensor | None:
         found = {each: _heads(editor, each) for each in _ends_of_heads(editor, first.dense.data)}
         group = {each: heads for each, heads in found.items() if heads and heads.fits(first)}
         group = {n: h for n, h in group.items() if n not in editor.notes and h.survives_scaling()}
-        if len(group) < 2 or node not in group:
+        # With no bias and no scale, TensorRT merges them itself, and then needs no copy.
+        is_plain = not any(heads.bias.any() or heads.scale != 1 for heads in group.values())
+        if len(group) < 2 or node not in group or is_plain:
             return None
         merged, start = _merged(editor, list(group.values())), 0
         for each, heads in group.items():
