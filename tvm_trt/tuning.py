@@ -95,8 +95,9 @@ def tune(
         has_room = not engines_only and manifest.device != "cpu"
         others = outside.applicable_forms(subgraphs) if has_room else []
         absent = {form: why for form in others if (why := outside.missing_package(form))}
-        # An engine is built sooner than many, and so the rewrites come first.
         candidates = applicable_forms(subgraphs) + [each for each in others if each not in absent]
+        # Turning a form on gains most often, so the time goes to that first.
+        candidates.sort(key=default_forms().__contains__)
 
         def trial(forms: frozenset[str]) -> _Trial:
             untuned = copy.copy(library)
@@ -109,7 +110,8 @@ def tune(
         longest = time.monotonic() - start
         trials = {form: f"not tried, as {why}" for form, why in absent.items()}
         for number, form in enumerate(candidates, 1):
-            if (start := time.monotonic()) + longest > end:
+            # The library's own engine is still to be built.
+            if (start := time.monotonic()) + 2 * longest > end:
                 trials[form] = "not tried, for lack of time"
                 continue
             try:

@@ -194,11 +194,14 @@ class Editor(Dataflow, Generic[Context]):
         operands = [tensor, constant(starts), self.sizes(shape, tensor)]
         return self.emit(p.Slice((1,) * len(shape)), operands, shape)
 
-    def pad(self, tensor: Tensor, axis: int, count: int) -> Tensor:
-        """With zeros at the end of an axis."""
-        shape, after = list(tensor.shape), np.zeros(len(tensor.shape), np.int64)
-        shape[axis], after[axis] = derived_size(shape[axis], plus=count), count
-        operands = map(constant, (0 * after, after, np.zeros((), dtypes.to_numpy(tensor.dtype))))
+    def pad(self, tensor: Tensor, axis: int, after: int, before: int = 0) -> Tensor:
+        """With zeros."""
+        shape, amounts = list(tensor.shape), np.zeros((2, len(tensor.shape)), np.int64)
+        shape[axis], amounts[:, axis] = (
+            derived_size(shape[axis], plus=before + after),
+            (before, after),
+        )
+        operands = map(constant, (*amounts, np.zeros((), dtypes.to_numpy(tensor.dtype))))
         return self.emit(p.Pad("constant"), [tensor, *operands], shape)
 
     def shape_of(self, tensor: Tensor) -> Tensor:

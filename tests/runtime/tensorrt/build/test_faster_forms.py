@@ -36,6 +36,12 @@ def grouped(name, channels, width, attributes=PADDED, batch=8):
     return Case(name, f"float[{batch}, {channels}, 48, 48] x", body)
 
 
+def long(name, taps, attributes):
+    body = f"""c = Conv(x, w96x8x1)  d = Conv<group=2, {attributes}>(c, w96x48x{taps}, w96)
+        y = Relu(d)"""
+    return Case(name, "float[2, 8, 99] x", body)
+
+
 def squeezed(name, shape, rest="m = GlobalAveragePool(r)  y = Conv(m, w8x64x1x1)"):
     # The sum of an image is beyond float16.
     body = f"c = Conv(x, w64x8x1x1)  s = Add(c, #400.0)  r = Relu(s)  {rest}"
@@ -49,6 +55,9 @@ def biased(name, mask):
 
 
 IMAGE = "t = Transpose<perm=[0, 2, 1]>(b)  i = Reshape(t, {2, 32, 3, 4})"
+CHANNEL_NORM = """c = Conv(x, w16x8x1x1)  t = Transpose<perm=[0, 2, 3, 1]>(c)
+    n = LayerNormalization(t, w16, w16b)  i = Transpose<perm=[0, 3, 1, 2]>(n)
+    y = Conv(i, w8x16x2x2)"""
 ASYMMETRIC = 'coordinate_transformation_mode="asymmetric", nearest_mode='
 # For each form, the cases that it changes and those that it leaves.
 FORMS = {
@@ -79,6 +88,17 @@ FORMS = {
             upsampled("linear", 'mode="linear"'),
             upsampled("tripled", f'{ASYMMETRIC}"floor"', 3.0),
         ],
+    ),
+    "fold_long_kernel": (
+        [
+            long("positions", 128, "pads=[64, 64]"),
+            long("uneven_rows", 41, "pads=[3, 0], strides=[4]"),
+        ],
+        [long("short", 31, "pads=[15, 15]"), long("dilated", 41, "dilations=[2]")],
+    ),
+    "flatten_pixels": (
+        [Case("channel_norm", "float[2, 8, 5, 6] x", CHANNEL_NORM)],
+        [dense("token_norm", "2, 3, 4", "y = LayerNormalization(b, w32a, w32b)")],
     ),
     "widen_groups": (
         [grouped("of_four", 64, 4), grouped("seven_groups", 56, 8, "strides=[2, 1]", 10)],

@@ -7,6 +7,7 @@ import tvm_trt
 from tests.support import onnx as models
 from tests.support.checks import TOLERANCE, assert_close
 from tests.support.machine import target_for
+from tests.support.precision import partitioned
 from tvm_trt_runtime.cuda.graphs.graph_cache import CALLS_TO_SETTLE
 from tvm_trt_runtime.format.library import Library
 from tvm_trt_runtime.ir import primitives as p
@@ -273,6 +274,18 @@ def test_a_single_head_before_a_sum_builds(executor):
         y = Add(r, x)"""
     inputs = "float[2,1,16,16] p, float[2,1,16,64] v, float[2,16,64] x"
     models.check(models.Case("head", inputs, body), executor)
+
+
+def tiny_gru(steps):
+    body = 'y = GRU <hidden_size=5, direction="reverse"> (x, w1x15x2, w1x15x5)'
+    return models.Case("gru", f"float[{steps},1,2] x", body)
+
+
+def test_the_plan_of_a_tiny_unrolled_gru_grows_linearly(executor):
+    subgraphs = (partitioned(models.build(tiny_gru(steps)))[0][0] for steps in (3, 9))
+    short, long = (len(build_plan(each, {})) for each in subgraphs)
+    assert long < 6 * short < 12 << 20
+    models.check(tiny_gru(9), executor)
 
 
 def test_a_gather_before_a_transpose_of_one_row_builds(executor):

@@ -9,10 +9,8 @@ from ....ir import Node, Subgraph, Tensor
 from ....ir import primitives as p
 from ....ir.dataflow import Dataflow, is_view
 from ...api import trt
+from ..workarounds.small_networks import is_shallow_matmul
 from .context import NetworkContext, layer
-
-# Plans grow exponentially with the steps up to a depth of 6, and linearly from 7 on.
-_LEAST_DEPTH = 8
 
 
 @layer(p.Loop)
@@ -31,7 +29,9 @@ def loop(net: NetworkContext, op: p.Loop, count: Tensor, *operands: Tensor) -> l
     if op.stops_early:
         going = net.binary("AND", net[params[0]], net.binary("LESS", net[index], net[count]))
         added.add_trip_limit(going, trt.TripLimit.WHILE)
-    elif any(map(_is_shallow_matmul, body.nodes)):
+    elif any(map(is_shallow_matmul, body.nodes)):
+        # TensorRT-RTX 1.6 unrolls a counted loop, which would chain them, but none with a
+        # condition. With an iterator over a cast, such a loop never got its kernels either.
         added.add_trip_limit(net.binary("LESS", net[index], net[count]), trt.TripLimit.WHILE)
     else:
         added.add_trip_limit(net[count], trt.TripLimit.COUNT)
@@ -52,16 +52,6 @@ def loop(net: NetworkContext, op: p.Loop, count: Tensor, *operands: Tensor) -> l
         outputs.append(added.add_loop_output(result, trt.LoopOutput.CONCATENATE))
         outputs[-1].set_input(1, net[count])
     return [each.get_output(0) for each in outputs]
-
-
-def _is_shallow_matmul(node: Node) -> bool:
-    """TensorRT-RTX 1.6 unrolls counted loops, and may fuse such matmuls of all steps into one
-    kernel, which takes exponential time to compile. It unrolls no loop with a condition. With an
-    iterator over a cast, such a loop never got its kernels either."""
-    if not isinstance(node.op, p.MatMul):
-        return False
-    depth = node.inputs[0].shape[-2 if node.op.transpose_left else -1]
-    return isinstance(depth, int) and depth < _LEAST_DEPTH
 
 
 def _iterates(node: Node, index: Tensor, invariants: Sequence[Tensor]) -> bool:

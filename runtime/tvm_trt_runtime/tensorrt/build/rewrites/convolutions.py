@@ -29,6 +29,8 @@ _REPEATING = {
 _PHASES = np.array([[[1, 1, 0], [0, 0, 1]], [[1, 0, 0], [0, 1, 1]]], np.float32)
 _SAME = p.Window((1, 1), (1, 1), (1, 1), (1, 1))
 _LEAST_CHANNELS = 64
+# The kernels for the tensor cores take no more along one axis.
+_MOST_TAPS = 32
 _POINTWISE = p.Window((1, 1), (1, 1), (0, 0), (0, 0))
 
 
@@ -169,3 +171,29 @@ def convolve_before_upsampling(editor: Editor[PassContext], node: Node) -> Tenso
     doubled = [batch, count, *(2 * size for size in places)]
     image = editor.reshape(editor.transpose(split, [0, 3, 4, 1, 5, 2]), doubled)
     return editor.slice(editor.slice(image, 2, 1, 2 * height), 3, 1, 2 * width)
+
+
+@rewrite("convolution", dtype="float16")
+def fold_long_kernel(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """A long kernel over sound becomes several rows, over as many shifted copies of the signal."""
+    if not isinstance(node.op, p.Convolution) or is_dynamic(node.inputs[0]):
+        return None
+    (data, weights, *bias), window = node.inputs, node.op.window
+    count, width, *taps = map(int, weights.shape)
+    if window.dilations != (1, 1) or taps[1] <= _MOST_TAPS or width < 16 or width % 8:
+        return None
+    is_signal = (data.shape[2], taps[0], node.outputs[0].shape[2]) == (1, 1, 1)
+    if not is_signal or window.pad_before[0] or (kernel := editor.value(weights)) is None:
+        return None
+    if (rows := -(-taps[1] // _MOST_TAPS)) > _MOST_TAPS:
+        return None
+    columns = -(-taps[1] // rows)
+    spare = rows * columns - taps[1]
+    padded = editor.pad(data, 3, window.pad_after[1] + spare, window.pad_before[1])
+    length = int(padded.shape[3]) - (rows - 1) * columns
+    copies = [editor.slice(padded, 3, row * columns, length) for row in range(rows)]
+    stacked = editor.emit(p.Concat(2), copies, [*data.shape[:2], rows, length])
+    kernel = np.pad(kernel[:, :, 0], [(0, 0), (0, 0), (0, spare)])
+    operands = [stacked, constant(kernel.reshape(count, width, rows, columns)), *bias]
+    unpadded = p.Window((1, window.strides[1]), (1, 1), (0, 0), (0, 0))
+    return editor.emit(p.Convolution(unpadded, node.op.groups), operands, node.outputs[0].shape)

@@ -1,4 +1,4 @@
-"""Group and instance norms, which lowering writes out and TensorRT has a layer for."""
+"""Norms of images. Lowering writes out group and instance norms, which TensorRT has a layer for."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from ....ir import Node, Tensor
 from ....ir import primitives as p
-from ....ir.dataflow import is_pointwise, is_relayout, kind
+from ....ir.dataflow import is_dynamic, is_pointwise, is_relayout, kind
 from ....ir.patterns import either, op, optional, scalar, weight
 from ....ir.rewriter import Editor, PassContext, constant, rewrite
 
@@ -72,3 +72,17 @@ def _normalized(editor: Editor[PassContext], operands: list[Tensor], epsilon: fl
     merged = editor.reshape(data, (*data.shape[:2], math.prod(map(int, data.shape[2:]))))
     operands = [merged, *(editor.reshape(each, each.shape[:3]) for each in affine)]
     return editor.reshape(editor.emit(p.Normalization((2,), epsilon), operands), data.shape)
+
+
+@rewrite("normalization", dtype="float16")
+def flatten_pixels(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """With four axes, a layer norm that is fused with a transposition gets a slow kernel."""
+    data, *affine = node.inputs
+    if not isinstance(node.op, p.Normalization) or node.op.axes != (3,) or len(data.shape) != 4:
+        return None
+    if is_dynamic(data) or "transpose" not in map(kind, editor.users[node.outputs[0]]):
+        return None
+    batch, height, width, channels = map(int, data.shape)
+    operands = [editor.reshape(data, [batch, height * width, channels])]
+    operands += [editor.reshape(each, [1, 1, channels]) for each in affine]
+    return editor.reshape(editor.emit(p.Normalization((2,), node.op.epsilon), operands), data.shape)
