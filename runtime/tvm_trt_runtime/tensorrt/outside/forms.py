@@ -9,6 +9,7 @@ from ...ir.kv_cache import kv_caches
 from ...ir.rewriter import Pass, PassContext, run_passes
 from ..build.passes import chosen_rewrites, default_forms
 from ..build.rewrites.attention_layer import attention_layer, causal_attention_layer
+from ..build.rewrites.matmuls import merge_plain_qkv, merge_qkv
 from . import cublaslt, cudnn
 
 # The native runtime knows them by the colon.
@@ -39,6 +40,8 @@ def with_kernels(subgraph: Subgraph, forms: Collection[str]) -> Subgraph | None:
     if kv_caches(subgraph) or len(computed & set(subgraph.outputs)) < len(subgraph.outputs):
         return None
     rewrites = chosen_rewrites(frozenset(forms))
+    if merge_qkv in rewrites:
+        rewrites.insert(rewrites.index(merge_qkv), merge_plain_qkv)
     if cudnn.attention in chosen:
         rewrites += [causal_attention_layer, attention_layer]
     result = start = run_passes(rewrites, subgraph, PassContext()).subgraph

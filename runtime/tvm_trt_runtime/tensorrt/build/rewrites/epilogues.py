@@ -57,16 +57,24 @@ def flatten_rows(editor: Editor[PassContext], node: Node) -> Tensor | None:
             return None
         data = flat.get(dense.data) or editor.reshape(dense.data, [rows, dense.data.shape[-1]])
         flat[result] = dense._replace(data=data).emit(editor)
-    elif wide and is_pointwise(node) and all(t in wide or _is_row(editor, t) for t in node.inputs):
-        operands = [flat[t] if t in wide else editor.reshape(t, t.shape[-2:]) for t in node.inputs]
+    elif wide and is_pointwise(node) and not _widens_operand(editor, node):
+        found = [flat[each] if each in wide else _row(editor, each) for each in node.inputs]
+        if len(operands := list(filter(None, found))) < len(found):
+            return None
         flat[result] = editor.emit(node.op, operands, [rows, result.shape[-1]], result.dtype)
     else:
         return None
     return editor.reshape(flat[result], result.shape)
 
 
-def _is_row(editor: Editor[PassContext], tensor: Tensor) -> bool:
-    return bool(editor.stored(tensor)) and set(tensor.shape[:-1]) == {1}
+def _widens_operand(editor: Editor[PassContext], node: Node) -> bool:
+    """Such a cast stays beside the next matmul, which fuses it."""
+    return node.op == p.Cast("float32") and "matmul" in map(kind, editor.users[node.outputs[0]])
+
+
+def _row(editor: Editor[PassContext], tensor: Tensor) -> Tensor | None:
+    value = editor.value(tensor) if set(tensor.shape[:-1]) == {1} else None
+    return None if value is None else constant(value.reshape(1, -1))
 
 
 @rewrite("transpose", dtype="float16")

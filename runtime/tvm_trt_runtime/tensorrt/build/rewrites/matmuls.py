@@ -102,6 +102,17 @@ class _Heads(NamedTuple):
 
 @rewrite("matmul", dtype="float16")
 def merge_qkv(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """With no bias and no scale, TensorRT merges them itself, and then needs no copy."""
+    return _merge_qkv(editor, node, even_if_plain=False)
+
+
+@rewrite("matmul", dtype="float16")
+def merge_plain_qkv(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """For the kernels outside the engine."""
+    return _merge_qkv(editor, node, even_if_plain=True)
+
+
+def _merge_qkv(editor: Editor[PassContext], node: Node, even_if_plain: bool) -> Tensor | None:
     """Queries, keys and values come from one matmul, and one transposition."""
     # No other layout of the merged matmul, nor a transposed weight, was faster.
     if node not in editor.notes:
@@ -110,9 +121,8 @@ def merge_qkv(editor: Editor[PassContext], node: Node) -> Tensor | None:
         found = {each: _heads(editor, each) for each in _ends_of_heads(editor, first.dense.data)}
         group = {each: heads for each, heads in found.items() if heads and heads.fits(first)}
         group = {n: h for n, h in group.items() if n not in editor.notes and h.survives_scaling()}
-        # With no bias and no scale, TensorRT merges them itself, and then needs no copy.
         is_plain = not any(heads.bias.any() or heads.scale != 1 for heads in group.values())
-        if len(group) < 2 or node not in group or is_plain:
+        if len(group) < 2 or node not in group or (is_plain and not even_if_plain):
             return None
         merged, start = _merged(editor, list(group.values())), 0
         for each, heads in group.items():
