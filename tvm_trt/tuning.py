@@ -122,6 +122,10 @@ def tune(
                 trials[form] = f"unchanged, as the other form failed: {last_line(error)}"
             longest = max(longest, time.monotonic() - start)
         before, after = _times(untuned, best) if best is not untuned else _times(best) * 2
+        if after > before:
+            # Other work on the GPU can make a trial look faster than it is.
+            trials |= dict.fromkeys(best.forms ^ untuned.forms, "unchanged, as no gain lasted")
+            best, after = untuned, before
         unquantized = None
         if any(without_quantization(each, PassContext()) for each in subgraphs):
             unquantized = _times(best, trial(default_forms() | {without_quantization.__name__}))[1]
