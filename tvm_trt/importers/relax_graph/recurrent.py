@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-from tvm.relax import op
-
 from tvm_trt_runtime.ir.sizes import Dim
 
 from ..onnx_recurrent import Direction
@@ -31,19 +29,26 @@ def run_directions(
     """
     graph, (steps, batch, _), count = projected.graph, projected.shape, len(are_reversed)
 
-    def in_order(parts: Sequence[Tensor]) -> Tensor:
-        """From time to steps or back, with the directions along the second axis."""
-        pairs = zip(parts, are_reversed, strict=True)
-        return graph.stack([x.apply(op.flip, 0) if back else x for x, back in pairs], 1)
+    # For each step and direction, its time. One gather builds faster than slices and reversals.
+    is_back = graph.constant([list(are_reversed)], "int64")
+    times = graph.arange(steps).along(0, 2) * (1 - 2 * is_back) + is_back * (steps - 1)
+    places = times * count + graph.arange(count).along(1, 2)
 
-    inputs, is_running = in_order(pieces(projected, count)), None
+    def in_order(rows: Tensor) -> Tensor:
+        """From time to steps or back, with the directions along the second axis."""
+        if not any(are_reversed):
+            return rows
+        return rows.reshape([steps * count, *rows.shape[2:]]).take(places, 0)
+
+    split = projected.reshape([steps, batch, count, projected.shape[2] // count])
+    inputs, is_running = in_order(split.permute([0, 2, 1, 3])), None
     if lengths:
         lengths = lengths.cast("int64").along(0, 2).with_shape([batch, 1])
-        is_running = lengths > in_order([graph.arange(steps).along(0, 3)] * count)
+        is_running = lengths > times.unsqueeze([2, 3])
 
     def step(index: Tensor, state: list[Tensor]) -> list[Tensor]:
         return cell.step(row_at(inputs, index), state, is_running and row_at(is_running, index))
 
     state = [each.with_shape([count, batch, each.shape[2]]) for each in state]
     *state, rows = repeat(steps, state, step)
-    return [*cell.last(state, lengths), in_order([rows.at(n, 1) for n in range(count)])]
+    return [*cell.last(state, lengths), in_order(rows)]
