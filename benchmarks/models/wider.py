@@ -127,6 +127,13 @@ def deberta_small(small: bool) -> Recipe:
     return Recipe(seeded(model), [{"input_ids": torch.randint(config.vocab_size, (1, 256))}])
 
 
+def modernbert_base(small: bool) -> Recipe:
+    """Rotary embeddings, gated GELUs, and attention in a sliding window for two layers of three."""
+    config = transformers.ModernBertConfig(num_hidden_layers=2 if small else 22)
+    model = Selected(transformers.ModernBertModel(config), "last_hidden_state")
+    return Recipe(seeded(model), [{"input_ids": torch.randint(config.vocab_size, (1, 256))}])
+
+
 class _DenseBlock(nn.Module):
     def __init__(self, width: int = 64, growth: int = 32) -> None:
         super().__init__()

@@ -31,11 +31,12 @@ WIDER = {
     "super_resolution": 1,
     "wav2vec2_base": 4,
     "segformer_b0": 4,
-    "mobilevit_small": 16,
     "deberta_small": 8,
+    "mobilevit_small": 16,
+    "modernbert_base": 8,
 }
 # No rewrite is made with an eye on these, so `--kernels` leaves them out.
-UNPROFILED = ("mobilevit_small", "deberta_small")
+UNPROFILED = ("mobilevit_small", "modernbert_base")
 # Its opponents run NMS outside their graphs, so it is in no mean.
 DETECTOR = "tiny_yolov3"
 START_UP_MODEL = "resnet50"
