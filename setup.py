@@ -24,7 +24,7 @@ setup(
     package_dir={"tvm_trt_runtime": "runtime/tvm_trt_runtime"},
     package_data={
         "tvm_trt": ["py.typed", "report/assets/*"],
-        "tvm_trt_runtime": ["py.typed", "cuda/*.ptx"],
+        "tvm_trt_runtime": ["py.typed", "cuda/*.ptx", "tensorrt/outside/*.cu"],
     },
     install_requires=[
         "numpy>=1.26",
@@ -54,6 +54,7 @@ setup(
         "kernels": [
             "nvmath-python>=1.1; python_version >= '3.11'",
             "nvidia-cublas==13.*",
+            "nvidia-cuda-nvrtc==13.0.*",
             # Later ones bring a compiler that we have no use for.
             "nvidia-cudnn-frontend>=1.18,<1.25",
             "nvidia-cudnn-cu13==9.*",

@@ -34,7 +34,7 @@ _LEAST_GAIN = 1.01
 _MOST_ERROR = 0.01
 # With 8 bits, a value that rounds the other way moves by a whole step.
 _MOST_QUANTIZED_ERROR = 0.2
-_ROUNDS, _ROUND_MS = 9, 25
+_ROUNDS, _ROUND_MS = 15, 8
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,8 @@ def tune(
     weights: those that `load` will be given.
     engines_only: leave out cuBLASLt and cuDNN, as the native runtime needs.
     """
-    from tvm_trt_runtime.tensorrt.build.passes import applicable_forms, default_forms
+    from tvm_trt_runtime.tensorrt import api
+    from tvm_trt_runtime.tensorrt.build.passes import FOR_THIS_GPU, applicable_forms, default_forms
     from tvm_trt_runtime.tensorrt.build.rewrites.matmuls import without_quantization
     from tvm_trt_runtime.tensorrt.outside import forms as outside
 
@@ -95,7 +96,8 @@ def tune(
         has_room = not engines_only and manifest.device != "cpu"
         others = outside.applicable_forms(subgraphs) if has_room else []
         absent = {form: why for form in others if (why := outside.missing_package(form))}
-        candidates = applicable_forms(subgraphs) + [each for each in others if each not in absent]
+        candidates = [each for each in others if each not in absent] + applicable_forms(subgraphs)
+        candidates += [FOR_THIS_GPU] * (not api.needs_own_plan(gpu.architecture))
         # Turning a form on gains most often, so the time goes to that first.
         candidates.sort(key=default_forms().__contains__)
 
@@ -170,7 +172,10 @@ def _judged(
 
 
 def _times(*trials: _Trial) -> list[float]:
-    """They take turns, so that a drift of the GPU's clock hits all alike."""
+    """They take turns, so that a drift of the GPU's clock hits all alike.
+
+    Other work on the GPU only ever adds time, so the faster rounds count.
+    """
     repeats = round(_ROUND_MS / mean_ms(trials[0].call, 3, trials[0].wait)) + 1
     rounds = [[mean_ms(each.call, repeats, each.wait) for each in trials] for _ in range(_ROUNDS)]
-    return list(map(statistics.median, zip(*rounds, strict=True)))
+    return [statistics.quantiles(each)[0] for each in zip(*rounds, strict=True)]

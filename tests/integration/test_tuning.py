@@ -56,10 +56,13 @@ def test_a_bad_time_limit_leaves_the_library_alone(path, capsys):
 @pytest.mark.gpu
 def test_a_tuned_library_starts_with_its_engine_and_keeps_its_forms(path, caplog):
     tuning = tvm_trt.tune(path, tuned := path.with_name("tuned.so"))
-    assert list(tuning.trials) == ["align_columns"] and " ms" in tuning.trials["align_columns"]
+    assert list(tuning.trials) == ["for_this_gpu", "align_columns"]
+    assert all(
+        " ms" in outcome or "no gain lasted" in outcome for outcome in tuning.trials.values()
+    )
     (engine,) = Library(tuned).engines
     assert (engine.record.gpu, engine.record.tensorrt) == (tuning.gpu, api.VERSION)
-    is_on = tuning.trials["align_columns"].startswith("stays on")
+    is_on = not tuning.trials["align_columns"].startswith("turned off")
     assert ("align_columns" in engine.record.forms) == is_on and not Library(path).engines
     caplog.set_level("INFO", "tvm_trt")
     result = tvm_trt.load(tuned, allow_build=False).run({"x0": X})["output0"]

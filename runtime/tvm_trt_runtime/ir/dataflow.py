@@ -7,6 +7,9 @@ from . import primitives as p
 from .dtypes import FLOATS
 from .graph import Node, Subgraph, Tensor, Weight
 
+# The orders that transpose an image to have its channels last, and back.
+CHANNELS_LAST, CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
+
 Test = Callable[[Node], bool]
 
 _MOVES = (

@@ -134,11 +134,15 @@ def needs_own_plan(architecture: str) -> bool:
     return not IS_RTX or architecture == "sm_75"
 
 
-def build(builder: Any, network: Any, config: Any, architecture: str | None) -> Any:
-    """The plan, or None. Ctrl-C ends the build at TensorRT's next step."""
-    if IS_RTX and architecture and needs_own_plan(architecture):
+def build(builder: Any, network: Any, config: Any, architecture: str | None, is_own: bool) -> Any:
+    """The plan, or None. Ctrl-C ends the build at TensorRT's next step.
+
+    With an `architecture`, `is_own` asks for a plan that is for the current GPU alone.
+    """
+    if IS_RTX and architecture and (is_own or needs_own_plan(architecture)):
         config.num_compute_capabilities = 1
-        config.set_compute_capability(trt.ComputeCapability.SM75, 0)
+        named = "SM75" if needs_own_plan(architecture) else "CURRENT"
+        config.set_compute_capability(getattr(trt.ComputeCapability, named), 0)
     with interruptible(defer=True) as interrupts:
         config.progress_monitor = monitor = _Monitor()
         monitor.interrupts = interrupts

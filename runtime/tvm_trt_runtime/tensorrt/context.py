@@ -11,6 +11,7 @@ from ..cuda.stream_state import StreamState
 from ..errors import ExecutionError
 from ..format.embedded import Binding, EngineFacts
 from ..ir import Subgraph
+from ..ir.dataflow import CHANNELS_FIRST
 from . import api, names
 from .kernel_store import ShapeKernels
 
@@ -36,6 +37,9 @@ class Context:
         self._outputs = [(each.index, each.name, each.dtype) for each in facts.outputs]
         self._results = [self._outputs[position] for position in facts.output_aliases]
         self._facts = facts
+        engine, packed = context.kernels.engine, api.trt.TensorFormat.HWC8
+        bound = map(engine.get_tensor_name, range(engine.num_io_tensors))
+        self._images = {name for name in bound if engine.get_tensor_format(name) == packed}
         self._stand_ins: dict[str, driver.Memory] = {}
         self._scratch: driver.Memory | None = None
         self._shapes: list[tuple[int, ...]] | None = None
@@ -115,7 +119,9 @@ class Context:
         with api.collected_errors() as errors:
             for each in self._facts.inputs:
                 if not each.caches:
-                    self._context.set_input_shape(each.name, inputs[each.index].shape)
+                    self._context.set_input_shape(
+                        each.name, self._declared(each.name, inputs[each.index])
+                    )
             try:
                 inferred = {
                     each.index: self._context.get_tensor_shape(each.name)
@@ -129,13 +135,20 @@ class Context:
             shapes = [list(buffer.shape) for buffer in inputs]
             what = f"refused the input shapes {shapes} of"
             raise ExecutionError(described(what, self._subgraph, errors[:1]))
-        for index, (buffer, (source, *_)) in enumerate(zip(outputs, self._results, strict=True)):
+        for index, (buffer, (source, name, _)) in enumerate(
+            zip(outputs, self._results, strict=True)
+        ):
             shape = tuple(inferred[source])
             is_copy = index != source and math.prod(shape) == math.prod(buffer.shape)
-            if shape != buffer.shape and not is_copy:
+            if not is_copy and shape != self._declared(name, buffer):
                 raise ExecutionError(
                     f"TensorRT gives a result of shape {shape} where TVM expects {buffer.shape}"
                 )
+
+    def _declared(self, name: str, buffer: Buffer) -> tuple[int, ...]:
+        """The buffer's shape as the engine has it, which `build/channels_last.py` can change."""
+        shape = buffer.shape
+        return tuple(shape[axis] for axis in CHANNELS_FIRST) if name in self._images else shape
 
     def _address_for(
         self, binding: Binding, buffer: Buffer, gpu: driver.Device, is_free: bool = True

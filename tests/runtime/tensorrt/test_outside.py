@@ -1,6 +1,8 @@
 """Forms outside the engine: where a subgraph is cut, what each kernel is told, and its values."""
 
+import ctypes
 import math
+import subprocess
 
 import numpy as np
 import pytest
@@ -17,9 +19,9 @@ from tvm_trt_runtime.ir.rewriter import PassContext
 from tvm_trt_runtime.reference.executor import ReferenceExecutor
 from tvm_trt_runtime.tensorrt.build.embedding import embed_engines
 from tvm_trt_runtime.tensorrt.build.network import build_plan
-from tvm_trt_runtime.tensorrt.build.passes import default_forms
+from tvm_trt_runtime.tensorrt.build.passes import BIND_CHANNELS_LAST, default_forms
 from tvm_trt_runtime.tensorrt.build.rewrites.matmuls import without_quantization
-from tvm_trt_runtime.tensorrt.outside import cublaslt, cudnn
+from tvm_trt_runtime.tensorrt.outside import cublaslt, depthwise
 from tvm_trt_runtime.tensorrt.outside.forms import FORMS, applicable_forms, with_kernels
 from tvm_trt_runtime.tensorrt.outside.stages import laid_out, stages_of
 
@@ -51,6 +53,22 @@ def case(name, body, inputs="float[2,256,256] x"):
     return models.Case(name, inputs, body, 20, constants=constants)
 
 
+def mobile(name, activation):
+    """Two blocks, with a sum that passes the second kernel by."""
+    body = f"""a = Conv(x, w16x4x1x1) c = {DEPTHWISE.format(2, "a")} {activation}
+        e = Conv(d, w8x16x1x1) f = Conv(e, w16x8x1x1)
+        g = Conv <group=16, pads=[2,1,2,1]> (f, filters) h = Conv(g, w8x16x1x1b) y = Add(e, h)"""
+    return case(name, body, "float[2,4,31,19] x")
+
+
+ACTIVATIONS = {
+    "silu": "s = Sigmoid(c) d = Mul(c, s)",
+    "relu6": "d = Clip(c, #0.0, #6.0)",
+    "hard_swish": "d = HardSwish(c)",
+    "leaky": "d = LeakyRelu <alpha=0.3> (c)",
+    "gelu": "d = Gelu(c)",
+    "read_twice": "s = Relu(c) t = Tanh(c) d = Add(s, t)",
+}
 FEED_FORWARD = """h = MatMul(x, ma) i = Add(h, w256) j = {} k = MatMul(j, mb) l = Add(k, w256b)
     m = Add(x, l) y = Softmax(m) y2 = Neg(l)"""
 GATED = case(
@@ -77,7 +95,18 @@ CASES = [
             "float[2,4,11,9] x",
         ),
         None,
-        "ECCE",
+        "EDDE",
+    ),
+    *((mobile(*each), None, "EDEDE") for each in ACTIVATIONS.items()),
+    (
+        case(
+            "sound",
+            """a = Conv(x, w6x4x1) b = Conv <group=6, pads=[9,2], dilations=[2]> (a, w6x1x7)
+            y = Tanh(b)""",
+            "float[3,4,45] x",
+        ),
+        None,
+        "EDE",
     ),
 ]
 every_case = pytest.mark.parametrize(
@@ -109,7 +138,20 @@ def strided(array, view):
     return torch.as_strided(array.reshape(-1), view.shape, view.strides, view.offset)
 
 
-def meaning(kernel, operands):
+def activated(statements, values, folder):
+    """Runs a kernel's activation as C."""
+    (source := folder / f"{len(statements)}.c").write_text(f"""#include <math.h>
+        #define __expf expf
+        #define __fdividef(a, b) ((a) / (b))
+        #define clipped(x, low, high) fminf(fmaxf(x, low), high)
+        float activated(float x0) {{ {statements} }}""")
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-lm", "-o", f"{source}.so"], check=True)
+    function = ctypes.CDLL(f"{source}.so").activated
+    function.argtypes, function.restype = [ctypes.c_float], ctypes.c_float
+    return values.contiguous().apply_(function)
+
+
+def meaning(kernel, operands, folder):
     """What the kernel's fields say that it computes, as a compact tensor."""
     if isinstance(kernel, cublaslt.Matmul):
         data, matrix, *others = operands
@@ -121,14 +163,19 @@ def meaning(kernel, operands):
         result += others.pop(0).reshape(result.shape) if kernel.has_residual else 0
         gelu = torch.nn.GELU("tanh")
         return {"RELU": torch.relu, "GELU": gelu, "": torch.clone}[kernel.activation](result)
-    views = list(map(strided, operands, kernel.views))
-    if isinstance(kernel, cudnn.Attention):
-        settings = {"is_causal": kernel.causal, "scale": kernel.scale, "enable_gqa": True}
-        values = torch.nn.functional.scaled_dot_product_attention(*views, **settings)
-    else:
+    if isinstance(kernel, depthwise.Depthwise):
+        assert kernel.cubin("sm_80").startswith(b"\x7fELF")
         (top, left), (bottom, right) = kernel.window.pad_before, kernel.window.pad_after
-        data = torch.nn.functional.pad(views[0], (left, right, top, bottom))
-        values = torch.conv2d(data, views[1], None, kernel.window.strides, groups=data.shape[1])
+        data, rows = operands[0].reshape(kernel.data).permute(0, 3, 1, 2), operands[1]
+        data = torch.nn.functional.pad(data, (left, right, top, bottom))
+        filters, window = rows[:-1].T.reshape(-1, 1, *kernel.taps), kernel.window
+        sums = torch.conv2d(
+            data, filters, rows[-1], window.strides, 0, window.dilations, len(filters)
+        )
+        return activated(kernel.activation, sums.permute(0, 2, 3, 1), folder)
+    settings = {"is_causal": kernel.causal, "scale": kernel.scale, "enable_gqa": True}
+    views = map(strided, operands, kernel.views)
+    values = torch.nn.functional.scaled_dot_product_attention(*views, **settings)
     result = torch.empty(values.numel())
     strided(result, kernel.result).copy_(values)
     return result
@@ -147,10 +194,10 @@ def test_the_stages_give_the_partitions_values(case, quantize, initials, tmp_pat
         operands = [each.weight.data if each.weight else arrays[each] for each in stage.inputs]
         if isinstance(stage, Subgraph):
             results = ReferenceExecutor(stage).evaluate(operands)
-            assert build_plan(stage, {}, forms=frozenset())
+            assert build_plan(stage, {}, forms=frozenset({BIND_CHANNELS_LAST}))
         else:
             wide = [torch.from_numpy(each.astype(np.float32, order="C")) for each in operands]
-            results = [meaning(stage.op, wide).numpy()]
+            results = [meaning(stage.op, wide, tmp_path).numpy()]
         for tensor, result in zip(stage.outputs, results, strict=True):
             place = (memory, offsets[tensor]) if tensor in offsets else ()
             arrays[tensor] = np.ndarray(tensor.shape, dtypes.to_numpy(tensor.dtype), *place)
@@ -171,12 +218,18 @@ def test_layers_take_turns_in_the_same_memory(tmp_path):
     ("inputs", "body", "forms"),
     [
         ("float[2,256,256] x", "y = MatMul(x, ma)", ["cublaslt:matmul"]),
-        ("float[2,256,256] x", "h = MatMul(x, ma) y = Tanh(h)", [[*FORMS][-1]]),
+        (
+            "float[2,256,256] x",
+            "h = MatMul(x, ma) y = Tanh(h)",
+            ["cublaslt:matmul_before_activation"],
+        ),
+        ("float[2,16,9,9] x", f"y = {DEPTHWISE.format(1, 'x')}", ["nvrtc:depthwise_convolution"]),
+        ("float[2,3,9,9] x", "y = Conv <group=3> (x, w3x1x3x3)", []),
         ("float[2,256] x", "y = MatMul(x, ma)", []),
         ("float[n,256,256] x", "y = MatMul(x, ma)", []),
         ("float[2,256,256] x", "y = MatMul(x, w256x260)", []),
     ],
-    ids=["plain", "activated", "small", "dynamic", "unaligned"],
+    ids=["plain", "activated", "depthwise", "odd", "small", "dynamic", "unaligned"],
 )
 def test_where_a_form_applies(inputs, body, forms, tmp_path):
     model, options = models.build(case("one", body, inputs)), tvm_trt.Options(precision="fp16")
@@ -223,6 +276,12 @@ def test_the_libraries_give_the_partitions_values(
     assert not [each for each in caplog.records if each.levelname == "WARNING"]
 
 
+def test_a_library_that_was_tuned_to_cudnns_convolution_gets_ours(tmp_path):
+    (plain,) = Library(exported(mobile("a", "d = Relu(c)"), None, tmp_path)[0]).bundle.subgraphs
+    nodes = with_kernels(plain, {"cudnn:depthwise_convolution"}).nodes
+    assert sum(isinstance(node.op, depthwise.Depthwise) for node in nodes) == 2
+
+
 @pytest.mark.gpu
 def test_a_library_that_may_build_nothing_runs_on_its_own_engine(tmp_path, caplog):
     path, feed, _ = exported(GATED, None, tmp_path, "tensorrt")
@@ -238,4 +297,4 @@ def test_tune_tries_them_unless_it_is_told_not_to(tmp_path):
     path, *_ = exported(GATED, "fp8", tmp_path, "tensorrt")
     tuning = tvm_trt.tune(path)
     assert " ms" in tuning.trials["cublaslt:fp8_matmul"] and "in float16 it takes" in str(tuning)
-    assert not tvm_trt.tune(path, engines_only=True).trials
+    assert not FORMS.keys() & tvm_trt.tune(path, engines_only=True).trials

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...cuda import driver
 from ...errors import BuildError
-from ...ir import Node, Subgraph
+from ...ir import Node, Subgraph, Tensor
 from ...ir.dtypes import BYTES
 from ...ir.rewriter import Rewritten
 from ...system.interrupts import interruptible
@@ -15,9 +15,11 @@ from ..api import DTYPES, trt
 from ..bindings import input_bindings, output_bindings
 from ..profiles import Profile
 from ..refit import refittable_tensors
+from . import channels_last
 from .layers import NetworkContext
 from .layers.kv_cache import CacheLayers
-from .passes import Forms, prepared
+from .passes import BIND_CHANNELS_LAST, FOR_THIS_GPU, Forms, builder_forms, prepared
+from .rewrites.norms import has_large_instance_norm
 
 
 class Refused(BuildError):
@@ -46,12 +48,14 @@ def build_plan(
     with interruptible(), api.collected_errors() as errors:
         builder = trt.Builder(api.LOGGER)
         net = NetworkContext(api.create_network(builder), refittable)
-        _add_inputs(net, subgraph)
         caches = CacheLayers(subgraph)
         rewritten = caches.without_copies(prepared(subgraph, refittable, unfused, forms))
+        is_staged = BIND_CHANNELS_LAST in builder_forms(forms)
+        images = channels_last.images_of(rewritten.subgraph) if is_staged else {}
+        _add_inputs(net, subgraph, images)
         for number, parts in _parts(subgraph, rewritten):
             _add_node(net, caches, subgraph, number, parts, errors)
-        _mark_outputs(net, subgraph)
+        _mark_outputs(net, subgraph, images)
         # The optimization level stays at its default: no other was faster with TensorRT-RTX 1.6.
         config = builder.create_builder_config()
         if workspace is not None:
@@ -60,7 +64,8 @@ def build_plan(
             config.set_flag(trt.BuilderFlag.REFIT_INDIVIDUAL)
         if profile:
             config.add_optimization_profile(_optimization_profile(builder, subgraph, profile))
-        plan = api.build(builder, net.network, config, architecture)
+        is_own = FOR_THIS_GPU in builder_forms(forms) or has_large_instance_norm(rewritten.subgraph)
+        plan = api.build(builder, net.network, config, architecture, is_own)
     if plan is None:
         reason = " ".join(errors) or "it gave no reason"
         raise Refused(reason, subgraph, names.blamed_node(reason, subgraph))
@@ -75,10 +80,13 @@ def _parts(subgraph: Subgraph, rewritten: Rewritten) -> Iterator[tuple[int, list
         yield numbers[origin], list(parts)
 
 
-def _add_inputs(net: NetworkContext, subgraph: Subgraph) -> None:
+def _add_inputs(net: NetworkContext, subgraph: Subgraph, images: dict[Tensor, Tensor]) -> None:
     size_names = names.size_names(subgraph)
     for binding in (each for each in input_bindings(subgraph) if not each.caches):
         tensor = subgraph.inputs[binding.index]
+        if tensor in images:
+            net[tensor] = channels_last.add_input(net.network, binding.name, images[tensor])
+            continue
         shape = [size if isinstance(size, int) else -1 for size in tensor.shape]
         net[tensor] = net.network.add_input(binding.name, DTYPES[tensor.dtype], shape)
         for axis, size in enumerate(tensor.shape):
@@ -108,7 +116,7 @@ def _add_node(
         raise Refused(" ".join(errors), subgraph, node)
 
 
-def _mark_outputs(net: NetworkContext, subgraph: Subgraph) -> None:
+def _mark_outputs(net: NetworkContext, subgraph: Subgraph, images: dict[Tensor, Tensor]) -> None:
     for binding in (each for each in output_bindings(subgraph) if not each.caches):
         tensor = subgraph.outputs[binding.index]
         if tensor.weight and tensor.dtype in BYTES:
@@ -118,9 +126,11 @@ def _mark_outputs(net: NetworkContext, subgraph: Subgraph) -> None:
         elif tensor.weight or net[tensor].is_network_input:
             result = net.network.add_identity(net[tensor]).get_output(0)
         else:
-            result = net[tensor]
+            result = net[images.get(tensor, tensor)]
         result.name = binding.name
         net.network.mark_output(result)
+        if tensor in images:
+            result.allowed_formats = channels_last.FORMATS
 
 
 def _mark_refittable(net: NetworkContext, subgraph: Subgraph, errors: list[str]) -> bool:

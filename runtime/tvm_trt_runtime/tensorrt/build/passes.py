@@ -11,10 +11,12 @@ from .rewrites import (
     convolutions,
     decoding,
     epilogues,
+    gathers,
     groups,
     matmuls,
     norms,
     pooling,
+    upsampling,
 )
 from .workarounds import attention as faulty_attention
 from .workarounds import convolutions as faulty_convolutions
@@ -31,6 +33,7 @@ REWRITES: tuple[Pass[PassContext], ...] = (
     attention.simplify_scores,
     attention.narrow_mask,
     attention.store_mask,
+    gathers.store_indices,
     matmuls.merge_qkv,
     attention_layer.causal_attention_layer,
     attention_layer.attention_layer,
@@ -41,8 +44,11 @@ REWRITES: tuple[Pass[PassContext], ...] = (
     convolutions.multiply_patches,
     convolutions.pack_image,
     convolutions.join_shortcut,
-    convolutions.convolve_before_upsampling,
     convolutions.fold_long_kernel,
+    convolutions.signal_as_column,
+    upsampling.convolve_before_upsampling,
+    upsampling.shuffle_whole_pixels,
+    upsampling.deconvolve_by_phases,
     groups.widen_groups,
     pooling.pool_before_mean,
     epilogues.split_tokens_first,
@@ -57,6 +63,10 @@ _ONLY_WHEN_TUNED = {
     # Its speed has not been measured.
     decoding.add_second_query,
 }
+# Two forms are not rewrites. This one asks RTX for a plan that is not portable.
+FOR_THIS_GPU = "for_this_gpu"
+# See `channels_last.py`. The native runtime would refuse the shapes of such a plan.
+BIND_CHANNELS_LAST = "bind_channels_last"
 # They come last, since a rewrite may make a form that TensorRT gets wrong.
 WORKAROUNDS: tuple[Pass[PassContext], ...] = (
     faulty_convolutions.convolve_dilated_input,
@@ -88,6 +98,10 @@ def default_forms() -> frozenset[str]:
 def chosen_rewrites(forms: Forms) -> list[Pass[PassContext]]:
     chosen = default_forms() if forms is None else forms
     return [each for each in (matmuls.without_quantization, *REWRITES) if each.__name__ in chosen]
+
+
+def builder_forms(forms: Forms) -> frozenset[str]:
+    return (forms or frozenset()) & {FOR_THIS_GPU, BIND_CHANNELS_LAST}
 
 
 def applicable_forms(subgraphs: Sequence[Subgraph]) -> list[str]:

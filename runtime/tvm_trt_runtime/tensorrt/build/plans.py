@@ -15,7 +15,7 @@ from ...version import __version__
 from .. import api, cache
 from ..profiles import Profile
 from .network import Refused, build_plan
-from .passes import Forms, chosen_rewrites
+from .passes import Forms, builder_forms, chosen_rewrites
 from .revision import REVISION
 from .workarounds.unfused import warn_of_unfused
 
@@ -44,7 +44,7 @@ def obtain_plan(
     forms: Forms = None,
 ) -> Plan:
     """The plan of the first profile that is cached, or else of the first that TensorRT takes."""
-    chosen = sorted(each.__name__ for each in chosen_rewrites(forms))
+    chosen = sorted({each.__name__ for each in chosen_rewrites(forms)} | builder_forms(forms))
     settings = refittable, workspace, __version__, REVISION, api.VERSION, gpu, unfused, chosen
     content = cache.cache_key(subgraph_to_json(subgraph), *settings)
     keyed = {cache.cache_key(content, sorted(each.items())): each for each in profiles}

@@ -1,20 +1,18 @@
-"""Attention and depthwise convolutions in cuDNN, through its Python front end."""
+"""Attention in cuDNN, through its Python front end."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ...errors import BuildError, ExecutionError, last_line
 from ...ir import Node, Tensor
 from ...ir import primitives as p
-from ...ir.rewriter import Editor, PassContext, constant, rewrite
+from ...ir.rewriter import Editor, PassContext, rewrite
 from ..build.rewrites.attention import unscaled
 from .kernel import VECTOR, Kernel, Launcher, View, static_shape, viewed
 
-_CHANNELS_LAST, _CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 # As the matmul after attention wants it. It is its own inverse.
 _TOKENS_FIRST = (0, 2, 1, 3)
 _LARGEST_HEAD = 128
@@ -30,31 +28,10 @@ class Attention(Kernel, name="cudnn_attention", stored=False):
     causal: bool
 
     def launcher(self) -> Launcher:
-        def add(graph: Any, queries: Any, keys: Any, values: Any, mask: Any = None) -> Any:
-            settings = {"attn_scale": self.scale, "bias": mask, "use_causal_mask": self.causal}
-            return graph.sdpa(queries, keys, values, generate_stats=False, **settings)[0]
-
-        return _launcher(self, add)
+        return _launcher(self)
 
 
-@dataclass(frozen=True)
-class Convolution(Kernel, name="cudnn_convolution", stored=False):
-    """It has no bias. Its groups follow from the shapes."""
-
-    views: tuple[View, ...]
-    result: View
-    window: p.Window
-
-    def launcher(self) -> Launcher:
-        window = self.window
-        steps = {"stride": window.strides, "dilation": window.dilations}
-        pads = {"pre_padding": window.pad_before, "post_padding": window.pad_after}
-        return _launcher(
-            self, lambda graph, *operands: graph.conv_fprop(*operands, **steps, **pads)
-        )
-
-
-def _launcher(kernel: Attention | Convolution, add: Callable[..., Any]) -> Launcher:
+def _launcher(kernel: Attention) -> Launcher:
     import cudnn
 
     half, single = cudnn.data_type.HALF, cudnn.data_type.FLOAT
@@ -67,7 +44,9 @@ def _launcher(kernel: Attention | Convolution, add: Callable[..., Any]) -> Launc
             handle=handle,
         )
         operands = [graph.tensor(dim=each.shape, stride=each.strides) for each in kernel.views]
-        result = add(graph, *operands).set_output(True)
+        mask = operands[3] if operands[3:] else None
+        settings = {"attn_scale": kernel.scale, "bias": mask, "use_causal_mask": kernel.causal}
+        result = graph.sdpa(*operands[:3], generate_stats=False, **settings)[0].set_output(True)
         result.set_dim(kernel.result.shape).set_stride(kernel.result.strides)
         graph.build([cudnn.heur_mode.A, cudnn.heur_mode.FALLBACK])
     except (cudnn.cudnnGraphNotSupportedError, RuntimeError, ValueError) as error:
@@ -99,31 +78,6 @@ def attention(editor: Editor[PassContext], node: Node) -> Tensor | None:
     kernel = Attention(views, View.compact(shape, _TOKENS_FIRST), scale, node.op.causal)
     result = editor.emit(kernel, sources, [shape[axis] for axis in _TOKENS_FIRST])
     return editor.transpose(result, _TOKENS_FIRST)
-
-
-@rewrite("convolution", dtype="float16")
-def depthwise_convolution(editor: Editor[PassContext], node: Node) -> Tensor | None:
-    shape = static_shape(node.outputs[0])
-    if not isinstance(node.op, p.Convolution) or len(shape) != 4 or shape[1] % VECTOR:
-        return None
-    data, weights, *bias = node.inputs
-    if (
-        not node.op.groups == shape[1] == data.shape[1]
-        or (filters := editor.value(weights)) is None
-    ):
-        return None
-    *views, result_view = (
-        View.compact(each, _CHANNELS_LAST) for each in (static_shape(data), filters.shape, shape)
-    )
-    result = editor.emit(
-        Convolution(tuple(views), result_view, node.op.window),
-        [editor.transpose(data, _CHANNELS_LAST), constant(filters)],
-        [shape[axis] for axis in _CHANNELS_LAST],
-    )
-    for each in bias:
-        # The next engine fuses it with what follows.
-        result = editor.binary("add", result, editor.value(each))
-    return editor.transpose(result, _CHANNELS_FIRST)
 
 
 def _has_whole_vectors(part: np.ndarray) -> bool:

@@ -16,6 +16,7 @@ from ...cuda.graphs.graph_cache import SIGHTINGS, GraphCache
 from ...cuda.stream_state import StreamState, StreamStates
 from ...errors import BuildError
 from ...ir import Node, Subgraph, Tensor
+from ..build.passes import BIND_CHANNELS_LAST
 from ..executor import TensorRtExecutor
 from ..plan_source import PlanSource
 from .forms import FORMS, missing_package, with_kernels
@@ -69,7 +70,8 @@ class StagedExecutor:
             return None
         for problem in filter(None, map(missing_package, forms & FORMS.keys())):
             raise BuildError(problem)
-        source = replace(self._source, embedded=None, forms=frozenset(), shares_kernels=True)
+        forms = frozenset({BIND_CHANNELS_LAST})
+        source = replace(self._source, embedded=None, forms=forms, shares_kernels=True)
         return _Stages(subgraph, source, gpu)
 
 

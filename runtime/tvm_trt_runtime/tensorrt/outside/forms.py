@@ -10,21 +10,25 @@ from ...ir.rewriter import Pass, PassContext, run_passes
 from ..build.passes import chosen_rewrites, default_forms
 from ..build.rewrites.attention_layer import attention_layer, causal_attention_layer
 from ..build.rewrites.matmuls import merge_plain_qkv, merge_qkv
-from . import cublaslt, cudnn
+from . import cublaslt, cudnn, depthwise
+from .images import cancel_transpositions, store_branching_images
 
 # The native runtime knows them by the colon.
 FORMS: dict[str, Pass[PassContext]] = {
     "cudnn:attention": cudnn.attention,
-    "cudnn:depthwise_convolution": cudnn.depthwise_convolution,
+    "nvrtc:depthwise_convolution": depthwise.depthwise_convolution,
     "cublaslt:fp8_matmul": cublaslt.fp8_matmul,
     "cublaslt:matmul": cublaslt.matmul,
     "cublaslt:matmul_before_activation": cublaslt.matmul_before_activation,
 }
-_MODULES = {"cudnn": "cudnn", "cublaslt": "nvmath"}
+# Libraries may hold this name, from when cuDNN had those convolutions.
+_FORMER = "cudnn:depthwise_convolution"
+FORMS[_FORMER] = depthwise.depthwise_convolution
+_MODULES = {"cudnn": "cudnn", "cublaslt": "nvmath", "nvrtc": "cuda.bindings"}
 
 
 def missing_package(form: str) -> str | None:
-    module = _MODULES[form.partition(":")[0]]
+    module = _MODULES["nvrtc" if form == _FORMER else form.partition(":")[0]]
     if importlib.util.find_spec(module):
         return None
     return f"{module} is not installed: pip install 'tvm_trt[kernels]'"
@@ -44,16 +48,21 @@ def with_kernels(subgraph: Subgraph, forms: Collection[str]) -> Subgraph | None:
         rewrites.insert(rewrites.index(merge_qkv), merge_plain_qkv)
     if cudnn.attention in chosen:
         rewrites += [causal_attention_layer, attention_layer]
+    rewrites.append(store_branching_images)
     result = start = run_passes(rewrites, subgraph, PassContext()).subgraph
     for each in chosen:
         if rewritten := each(result, PassContext()):
             result = rewritten.subgraph
-    return None if result is start else result
+    if result is start:
+        return None
+    shorter = cancel_transpositions(result, PassContext())
+    return shorter.subgraph if shorter else result
 
 
 def applicable_forms(subgraphs: Sequence[Subgraph]) -> list[str]:
     return [
         name
         for name in FORMS
-        if any(with_kernels(each, default_forms() | {name}) for each in subgraphs)
+        if name != _FORMER
+        and any(with_kernels(each, default_forms() | {name}) for each in subgraphs)
     ]

@@ -5,12 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from ...buffers import ENGINE_ALIGNMENT
 from ...ir import Node, Subgraph, Tensor, dtypes
 from ...ir import primitives as p
-from ...ir.dataflow import is_relayout
+from ...ir.dataflow import CHANNELS_LAST, Dataflow, is_relayout, kind
 from .kernel import Kernel, static_shape
 
 # A subgraph for an engine, or the node of a kernel.
@@ -20,8 +18,8 @@ Stage = Subgraph | Node
 def stages_of(subgraph: Subgraph) -> list[Stage]:
     """Each node runs as early as it can, which gives the fewest engines. What costs nothing, or
     follows from weights, is repeated in each engine that needs it."""
-    nodes = _reading_stored_layouts(subgraph.nodes)
-    makers = {tensor: node for node in nodes for tensor in node.outputs}
+    flow = Dataflow(subgraph)
+    makers, nodes = flow.makers, [_reading_bytes(flow, node) for node in subgraph.nodes]
     # Engines have even levels, and kernels odd ones. What follows from weights has none.
     levels = dict.fromkeys(subgraph.inputs, 0)
     kernels: dict[int, list[Node]] = defaultdict(list)
@@ -59,24 +57,20 @@ def stages_of(subgraph: Subgraph) -> list[Stage]:
     return stages[::-1]
 
 
+def _reading_bytes(flow: Dataflow, node: Node) -> Node:
+    """A kernel reads a reshaped tensor as it was, which an engine would otherwise store twice."""
+    if not isinstance(node.op, Kernel):
+        return node
+    sources = (flow.origin(each, lambda maker: kind(maker) == "reshape") for each in node.inputs)
+    return replace(node, inputs=tuple(sources))
+
+
 def _is_free(node: Node) -> bool:
+    if node.op == p.Transpose(CHANNELS_LAST):
+        # An image is stored so.
+        return False
     is_widening = node.op == p.Cast("float32") and node.inputs[0].dtype == "float16"
     return is_widening or is_relayout(node) or isinstance(node.op, p.Slice | p.Dequantize)
-
-
-def _reading_stored_layouts(nodes: Sequence[Node]) -> list[Node]:
-    """Once a tensor is stored transposed for a kernel, later nodes read that copy too."""
-    makers = {node.outputs[0]: node for node in nodes}
-    stand_ins: dict[Tensor, Tensor] = {}
-    result = []
-    for node in nodes:
-        result.append(replace(node, inputs=tuple(stand_ins.get(t, t) for t in node.inputs)))
-        maker = makers.get(node.inputs[0]) if isinstance(node.op, Kernel) else None
-        if maker and isinstance(maker.op, p.Transpose) and maker.inputs[0] not in stand_ins:
-            back = p.Transpose(tuple(np.argsort(maker.op.order).tolist()))
-            stand_ins[maker.inputs[0]] = twin = replace(maker.inputs[0])
-            result.append(Node(back, maker.outputs, (twin,), maker.sources))
-    return result
 
 
 def laid_out(stages: Sequence[Stage], given: Iterable[Tensor]) -> tuple[dict[Tensor, int], int]:

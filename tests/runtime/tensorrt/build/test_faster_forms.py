@@ -12,6 +12,7 @@ from tests.support.onnx import Case
 from tests.support.precision import compile_and_load, partitioned
 from tvm_trt_runtime.reference.executor import ReferenceExecutor
 from tvm_trt_runtime.tensorrt.build.passes import applicable_forms, prepared
+from tvm_trt_runtime.tensorrt.build.rewrites.norms import has_large_instance_norm
 
 FP16 = tvm_trt.Options(precision="fp16")
 DENSE = "a = MatMul(x, w16x32)  b = Add(a, w32)"
@@ -54,6 +55,38 @@ def biased(name, mask):
     return Case(name, ", ".join(f"float[2, 3, 49, 32] {each}" for each in "qkv"), body)
 
 
+def enlarged(name, shape, kernel, attributes):
+    body = f"c = ConvTranspose<{attributes}>(x, w{kernel}, w8)  r = Relu(c)  y = Add(r, c)"
+    return Case(name, f"float[{shape}] x", body)
+
+
+def shuffled(name, mode, channels=8):
+    body = f"""c = Conv<{PADDED}>(x, w{9 * channels}x8x3x3, w{9 * channels})
+        d = DepthToSpace<blocksize=3, mode="{mode}">(c)  y = LeakyRelu(d)"""
+    return Case(name, "float[2, 8, 5, 6] x", body)
+
+
+def sound(name, convolution, length=50):
+    body = f"a = Conv(x, w16x8x3, w16)  b = LeakyRelu(a)  c = {convolution}  y = Relu(c)"
+    return Case(name, f"float[2, 8, {length}] x", body)
+
+
+def relative(name, places, gather="GatherElements<axis=-1>(s, places)", rest="y = Neg(g)"):
+    """The indices are too many to be folded at compile time."""
+    body = f"""s = MatMul(x, w16x100)  d = Sub(rows, columns)  e = Clip(d, #-60, #30)
+        {places}  g = {gather}  {rest}"""
+    constants = {"rows": np.arange(300)[:, None], "columns": np.arange(280)}
+    return Case(name, "float[2, 3, 300, 16] x", body, constants=constants)
+
+
+def projected(name, scale):
+    heads = "{0}2 = Reshape({0}1, {{2, 12, 2, 16}})  {0} = Transpose<perm=[0, 2, 1, 3]>({0}2)"
+    body = f"""q1 = Mul(b, #{scale})  k1 = MatMul(x, w16x32k)  {heads.format("q")}
+        {heads.format("k")}  s = Transpose<perm=[0, 1, 3, 2]>(k)  y = MatMul(q, s)"""
+    return dense(name, "2, 12", body)
+
+
+STACKED = "places = Expand(e, {2, 3, 300, 280})"
 IMAGE = "t = Transpose<perm=[0, 2, 1]>(b)  i = Reshape(t, {2, 32, 3, 4})"
 CHANNEL_NORM = """c = Conv(x, w16x8x1x1)  t = Transpose<perm=[0, 2, 3, 1]>(c)
     n = LayerNormalization(t, w16, w16b)  i = Transpose<perm=[0, 3, 1, 2]>(n)
@@ -68,10 +101,10 @@ FORMS = {
     "flatten_rows": (
         [
             dense("four_axes", "2, 3, 4", "r = Relu(b)  c = MatMul(r, w32x16)  y = Add(c, x)"),
-            dense("silu", "2, 12", "s = Sigmoid(b)  y = Mul(b, s)  y_early = Identity(a)"),
+            dense("squashed", "2, 12", "s = Tanh(b)  y = Mul(b, s)  y_early = Identity(a)"),
             dense("by_row", "2, 12", "s = Tanh(b)  y = Mul(s, w12x1)"),
         ],
-        [dense("relu", "2, 12", "y = Relu(b)"), dense("any_rows", "2, 3, n", "y = Tanh(b)")],
+        [dense("sigmoid", "2, 12", "y = Sigmoid(b)"), dense("any_rows", "2, 3, n", "y = Tanh(b)")],
     ),
     "split_tokens_first": (
         [dense("to_image", "2, 12", f"{IMAGE}  y = Conv<group=32, {PADDED}>(i, w32x1x3x3)")],
@@ -89,6 +122,43 @@ FORMS = {
             upsampled("tripled", f'{ASYMMETRIC}"floor"', 3.0),
         ],
     ),
+    "deconvolve_by_phases": (
+        [
+            enlarged("of_volumes", "2, 16, 3, 4, 5", "16x8x2x2x2", "strides=[2, 2, 2]"),
+            enlarged("with_gaps", "2, 5, 3, 4, 5", "5x8x1x3x5", "strides=[2, 2, 3]"),
+            enlarged("of_a_vocoder", "2, 16, 30", "16x8x8", "strides=[4], pads=[2, 2]"),
+            enlarged("uneven", "2, 5, 30", "5x8x5", "strides=[3], pads=[0, 2]"),
+            enlarged(
+                "extended", "2, 8, 9", "8x8x3", "strides=[2], pads=[1, 1], output_padding=[1]"
+            ),
+        ],
+        [
+            enlarged("of_images", "2, 16, 5, 6", "16x8x2x2", "strides=[2, 2]"),
+            enlarged("unstrided", "2, 16, 30", "16x8x2", "strides=[1]"),
+            enlarged("in_groups", "2, 16, 30", "16x4x2", "strides=[2], group=2"),
+        ],
+    ),
+    "shuffle_whole_pixels": (
+        [shuffled("phases_last", "CRD")],
+        [shuffled("phases_first", "DCR"), shuffled("to_colours", "CRD", 3)],
+    ),
+    "signal_as_column": (
+        [
+            sound("dilated_sound", "Conv<dilations=[3], pads=[4, 1], strides=[2]>(b, w8x16x5)"),
+            sound("depthwise_sound", "Conv<group=16, pads=[30, 0]>(b, w16x1x31, w16b)"),
+            sound("stretched_sound", "ConvTranspose<strides=[2], pads=[1, 0]>(b, w16x3x4)"),
+        ],
+        [sound("any_sound", "Conv(b, w8x16x5)", "n")],
+    ),
+    "store_indices": (
+        [
+            relative("of_queries", STACKED),
+            relative("of_keys", STACKED, rest="y = Transpose<perm=[0, 1, 3, 2]>(g)"),
+            relative("of_a_table", "", "Gather(w100x1, e)", "y = MatMul(g, w1x4) y2 = Neg(s)"),
+        ],
+        [Case("given", "float[9, 16] x, int64[3] at", "t = MatMul(x, w16x8)  y = Gather(t, at)")],
+    ),
+    "merge_qkv": ([projected("scaled_early", 0.25)], [projected("scaled_inexactly", 0.3)]),
     "fold_long_kernel": (
         [
             long("positions", 128, "pads=[64, 64]"),
@@ -115,6 +185,12 @@ FORMS = {
         [
             biased("turned", "mask = Transpose<perm=[2, 0, 1]>(w49x49x3)"),
             biased("repeated", "e = Expand(w3x1x49, {2, 3, 49, 49})  mask = Add(e, w49x1)"),
+            relative(
+                "hides_nothing",
+                "shown = Less(e, #31)",
+                "MatMul(s, w100x280)",
+                "h = Mul(g, #0.01)  m = Where(shown, h, #-1.0e4)  y = Softmax(m)",
+            ),
         ],
         [biased("computed", "mask = ReduceMax(q, {3})")],
     ),
@@ -172,3 +248,15 @@ def test_gelu_of_every_finite_half(rows, executor):
     expected = x * (1 + np.vectorize(math.erf)(x.astype("f8") / math.sqrt(2))) / 2
     assert "gelu_without_erf" in applicable_forms([subgraph_of(model)])
     np.testing.assert_allclose(actual, expected, rtol=2**-10, atol=5e-5)
+
+
+@pytest.mark.parametrize(("pixels", "is_large"), [("40, 40, 40", True), ("160, 160", False)])
+def test_a_large_instance_norm_gets_a_plan_for_its_gpu(pixels, is_large, executor):
+    window = "x1" * len(pixels.split())
+    body = f"""c = Conv(x, w8x2{window})  n = InstanceNormalization(c, w8, w8b)  r = Relu(n)
+        y = Conv(r, w2x8{window})"""
+    model = cases.build(Case("instances", f"float[2, 2, {pixels}] x", body))
+    assert has_large_instance_norm(prepared(subgraph_of(model), False).subgraph) == is_large
+    feed = cases.feed(model, {})
+    actual = compile_and_load(model, FP16, executor)[0].run(feed)["y"]
+    assert_close(actual, cases.oracle(model).run(None, feed)[0], TOLERANCE["float16"])

@@ -9,6 +9,7 @@ from tvm_trt_runtime.tensorrt.build import plans, revision
 FOLDER = Path(revision.__file__).parent
 SOURCES = (
     "network.py",
+    "channels_last.py",
     "passes.py",
     "*/*.py",
     "../bindings.py",
@@ -24,6 +25,7 @@ DIGESTS = {
     4: "6f2633c7d1ba7f48",
     5: "29ddabe7547ec85a",
     6: "972f36a4d36c3bcf",
+    7: "db7b7890306f765f",
 }
 
 

@@ -1,6 +1,7 @@
 """Attention as exporters write it leaves work outside TensorRT's one kernel for it."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,7 @@ LEAST_SCALE = 2**-6
 # The product of two float16 roots misses their square by up to this much.
 _ROOTS_ERROR = 2**-10
 # In elements: as the model computes it, and without its repetitions.
-_LARGEST_MASK, _LARGEST_STORED_MASK = 1 << 25, 1 << 22
+LARGEST_COMPUTED, LARGEST_STORED = 1 << 25, 1 << 22
 # PyTorch's exporter merges the leading axes for the transposition, and splits them again.
 _MERGED_TRANSPOSE = op("reshape", op(p.Transpose((0, 2, 1)), op("reshape", "keys", name="merged")))
 
@@ -113,36 +114,65 @@ def _is_all(editor: Editor[PassContext], tensor: Tensor, number: float) -> bool:
 @rewrite("softmax", dtype="float16")
 def store_mask(editor: Editor[PassContext], node: Node) -> Tensor | None:
     """TensorRT computes a mask from its weights in each call, and may then not fuse attention."""
+    if kind(node) == "select" and is_scores(editor, node):
+        return _always_chosen(editor, node)
     if kind(node) != "add" or not is_scores(editor, node):
         return None
     scores, mask = node.inputs
     if mask not in editor.makers or is_dynamic(mask):
         return None
-    if math.prod(map(int, mask.shape)) > _LARGEST_MASK:
+    if math.prod(map(int, mask.shape)) > LARGEST_COMPUTED:
         return None
     if scores.shape != node.outputs[0].shape or (value := constant_value(editor, mask)) is None:
         return None
     if not value.any():
         return scores
     if (maker := editor.makers[mask]) not in editor.notes:
-        for axis in range(value.ndim - 1):
-            first = value.take([0], axis)
-            value = first if (value == first).all() else value
-        editor.notes[maker] = constant(value) if value.size <= _LARGEST_STORED_MASK else None
+        value = without_repetitions(value, range(value.ndim - 1))
+        editor.notes[maker] = constant(value) if value.size <= LARGEST_STORED else None
     stored = editor.notes[maker]
     return editor.with_operands(node, [scores, stored]) if stored else None
+
+
+def _always_chosen(editor: Editor[PassContext], selection: Node) -> Tensor | None:
+    condition, *choices = selection.inputs
+    if is_dynamic(condition) or math.prod(map(int, condition.shape)) > LARGEST_COMPUTED:
+        return None
+    if (value := constant_value(editor, condition)) is None or value.any() != value.all():
+        return None
+    chosen = choices[0] if value.all() else choices[1]
+    return chosen if chosen.shape == selection.outputs[0].shape else None
+
+
+def without_repetitions(value: np.ndarray, axes: Iterable[int]) -> np.ndarray:
+    for axis in axes:
+        first = value.take([0], axis)
+        value = first if (value == first).all() else value
+    return value
 
 
 def constant_value(editor: Editor[PassContext], tensor: Tensor) -> np.ndarray | None:
     """A large mask is not stored, but computed from weights."""
     if (value := editor.value(tensor)) is not None or tensor not in editor.makers:
         return value
+    if tensor in _varying(editor):
+        return None
     if tensor not in editor.notes:
         from ....reference.executor import ReferenceExecutor
 
         part = pruned(replace(editor.subgraph, inputs=(), outputs=(tensor,)))
-        leaves = (each for node in part.nodes for each in node.inputs if each not in editor.makers)
-        is_constant = all(editor.value(each) is not None for each in leaves)
-        editor.notes[tensor] = ReferenceExecutor(part).evaluate([])[0] if is_constant else None
-    found: np.ndarray | None = editor.notes[tensor]
+        editor.notes[tensor] = ReferenceExecutor(part).evaluate([])[0]
+    found: np.ndarray = editor.notes[tensor]
     return found
+
+
+def _varying(editor: Editor[PassContext]) -> set[Tensor]:
+    """What follows from an input, or from a weight that may be refitted."""
+    if _varying not in editor.notes:
+        editor.notes[_varying] = found = set[Tensor]()
+        for node in editor.subgraph.nodes:
+            leaves = (each for each in node.inputs if each not in editor.makers)
+            if not found.isdisjoint(node.inputs) or any(editor.value(x) is None for x in leaves):
+                found.update(node.outputs)
+    varying: set[Tensor] = editor.notes[_varying]
+    return varying

@@ -1,5 +1,6 @@
 """Convolutions whose shapes leave the tensor cores waiting for memory."""
 
+from dataclasses import astuple, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,28 +8,14 @@ import numpy as np
 from ....ir import Node, Tensor
 from ....ir import primitives as p
 from ....ir.dataflow import is_dynamic
-from ....ir.patterns import op
+from ....ir.patterns import either, op
 from ....ir.rewriter import Editor, PassContext, constant, rewrite
 from .matmuls import Dense
 
 _COLOURS = 4
 _LEAST_PATCH = 4
 _SHORTCUT = op("add", op("convolution"), op("convolution"))
-_UPSAMPLED = op("convolution", op("resize", "data"))
-# The nearest resizes that repeat each pixel when they double a size.
-_REPEATING = {
-    ("asymmetric", "floor"),
-    ("asymmetric", "half_down"),
-    *(
-        (each, f"half_{to}")
-        for each in ("half_pixel", "pytorch_half_pixel")
-        for to in ("up", "down")
-    ),
-}
-# For each of two neighbouring pixels and each tap of two, the taps of three that it sums.
-_PHASES = np.array([[[1, 1, 0], [0, 0, 1]], [[1, 0, 0], [0, 1, 1]]], np.float32)
-_SAME = p.Window((1, 1), (1, 1), (1, 1), (1, 1))
-_LEAST_CHANNELS = 64
+_OF_SIGNAL = op("reshape", either(op("convolution"), op("deconvolution")))
 # The kernels for the tensor cores take no more along one axis.
 _MOST_TAPS = 32
 _POINTWISE = p.Window((1, 1), (1, 1), (0, 0), (0, 0))
@@ -47,7 +34,7 @@ class _Convolution(NamedTuple):
         return editor.emit(p.Convolution(self.window, 1), operands, like.shape)
 
 
-def _convolution(editor: Editor[PassContext], node: Node) -> _Convolution | None:
+def dense_convolution(editor: Editor[PassContext], node: Node) -> _Convolution | None:
     if not isinstance(node.op, p.Convolution):
         return None
     kernel, *biases = map(editor.value, node.inputs[1:])
@@ -70,7 +57,7 @@ def _in_blocks(data: Tensor, strides: tuple[int, ...]) -> list[int] | None:
 @rewrite("convolution", dtype="float16")
 def multiply_patches(editor: Editor[PassContext], node: Node) -> Tensor | None:
     """One of whole patches, as in a vision transformer, is a matmul."""
-    if not (found := _convolution(editor, node)):
+    if not (found := dense_convolution(editor, node)):
         return None
     data, kernel, bias, window = found
     is_padded = any((*window.pad_before, *window.pad_after))
@@ -94,7 +81,7 @@ def multiply_patches(editor: Editor[PassContext], node: Node) -> Tensor | None:
 @rewrite("convolution", dtype="float16")
 def pack_image(editor: Editor[PassContext], node: Node) -> Tensor | None:
     """Three colours are too few channels. With a stride of 2, each 2x2 pixels become one of 16."""
-    found = _convolution(editor, node)
+    found = dense_convolution(editor, node)
     # With a kernel of 3x3, as in MobileNet, the packing costs what it saves.
     if not found or found.window.strides != (2, 2) or min(found.kernel.shape[2:]) < 5:
         return None
@@ -130,7 +117,7 @@ def join_shortcut(editor: Editor[PassContext], node: Node) -> Tensor | None:
     found = editor.match(_SHORTCUT, node.outputs[0])
     if not found or node.inputs[0].shape != node.inputs[1].shape:
         return None
-    left, right = (_convolution(editor, each) for each in found.nodes[1:])
+    left, right = (dense_convolution(editor, each) for each in found.nodes[1:])
     if not (left and right) or left.data is right.data:
         return None
     # Merging a strided shortcut gains nothing.
@@ -142,35 +129,6 @@ def join_shortcut(editor: Editor[PassContext], node: Node) -> Tensor | None:
     joined = editor.emit(p.Concat(1), [left.data, right.data], [batch, kernel.shape[1], *image])
     merged = _Convolution(joined, kernel, left.bias + right.bias, _POINTWISE)
     return merged.emit(editor, node.outputs[0])
-
-
-@rewrite("resize", dtype="float16")
-def convolve_before_upsampling(editor: Editor[PassContext], node: Node) -> Tensor | None:
-    """A 3x3 kernel over doubled pixels reads only 2x2 of the original ones."""
-    found, plain = editor.match(_UPSAMPLED, node.outputs[0]), _convolution(editor, node)
-    if not (found and plain) or plain.window != _SAME or plain.kernel.shape[2:] != (3, 3):
-        return None
-    data, resize = found.tensors["data"], found.nodes[1].op
-    assert isinstance(resize, p.Resize)
-    if resize.kind != "nearest" or (resize.coordinates, resize.rounding) not in _REPEATING:
-        return None
-    if is_dynamic(data) or min(plain.kernel.shape[:2]) < _LEAST_CHANNELS:
-        return None
-    (batch, channels, height, width), count = map(int, data.shape), len(plain.kernel)
-    if plain.data.shape != (batch, channels, 2 * height, 2 * width):
-        return None
-    kernel = np.einsum(
-        "ocij,ayi,bxj->abocyx", plain.kernel.astype("f4"), _PHASES, _PHASES, optimize=True
-    )
-    kernel = kernel.reshape(4 * count, channels, 2, 2).astype(plain.kernel.dtype)
-    operands = [data, constant(kernel), constant(np.tile(plain.bias, 4))]
-    # Each place lies between four original pixels, and gives the 2x2 results around it.
-    places = height + 1, width + 1
-    phases = editor.emit(p.Convolution(_SAME, 1), operands, [batch, 4 * count, *places])
-    split = editor.reshape(phases, [batch, 2, 2, count, *places])
-    doubled = [batch, count, *(2 * size for size in places)]
-    image = editor.reshape(editor.transpose(split, [0, 3, 4, 1, 5, 2]), doubled)
-    return editor.slice(editor.slice(image, 2, 1, 2 * height), 3, 1, 2 * width)
 
 
 @rewrite("convolution", dtype="float16")
@@ -197,3 +155,24 @@ def fold_long_kernel(editor: Editor[PassContext], node: Node) -> Tensor | None:
     operands = [stacked, constant(kernel.reshape(count, width, rows, columns)), *bias]
     unpadded = p.Window((1, window.strides[1]), (1, 1), (0, 0), (0, 0))
     return editor.emit(p.Convolution(unpadded, node.op.groups), operands, node.outputs[0].shape)
+
+
+@rewrite("convolution", "deconvolution", dtype="float16")
+def signal_as_column(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """Only then does TensorRT see one axis, which has faster kernels that fuse what follows."""
+    if not (found := editor.match(_OF_SIGNAL, node.outputs[0])):
+        return None
+    convolution = found.nodes[1]
+    old = convolution.op
+    assert isinstance(old, p.Convolution | p.Deconvolution)
+    (row, weights, *bias), result = convolution.inputs, node.outputs[0]
+    if len(result.shape) != 3 or is_dynamic(row):
+        return None
+    if convolution.outputs[0].shape != (*result.shape[:2], 1, result.shape[2]):
+        return None
+    if (row.shape[2], weights.shape[2]) != (1, 1) or (kernel := editor.value(weights)) is None:
+        return None
+    turned = replace(old, window=p.Window(*(each[::-1] for each in astuple(old.window))))
+    signal = editor.reshape(row, [*row.shape[:2], row.shape[3]])
+    operands = [editor.reshape(signal, [*signal.shape, 1]), constant(kernel.swapaxes(2, 3)), *bias]
+    return editor.reshape(editor.emit(turned, operands, [*result.shape, 1]), result.shape)

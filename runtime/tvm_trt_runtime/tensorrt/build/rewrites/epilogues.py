@@ -45,7 +45,10 @@ def _logit(editor: Editor[PassContext], x: Tensor, times: float) -> Tensor:
 
 @rewrite("matmul")
 def flatten_rows(editor: Editor[PassContext], node: Node) -> Tensor | None:
-    """TensorRT fuses nothing into a matmul of four axes, and no tanh or sigmoid if it has three."""
+    """TensorRT fuses nothing into a matmul of four axes, and no tanh if it has three.
+
+    A sigmoid is faster in a kernel of its own.
+    """
     result, flat = node.outputs[0], editor.notes
     if len(result.shape) < 3 or is_dynamic(result):
         return None
@@ -53,7 +56,7 @@ def flatten_rows(editor: Editor[PassContext], node: Node) -> Tensor | None:
     wide = [each for each in node.inputs if each in flat and each.shape == result.shape]
     if dense := dense_of(editor, editor.match(DENSE, result)):
         later = set(map(kind, editor.epilogue(result)))
-        if not (later if len(result.shape) > 3 else later & {"tanh", "sigmoid"}):
+        if not (later if len(result.shape) > 3 else "tanh" in later):
             return None
         data = flat.get(dense.data) or editor.reshape(dense.data, [rows, dense.data.shape[-1]])
         flat[result] = dense._replace(data=data).emit(editor)

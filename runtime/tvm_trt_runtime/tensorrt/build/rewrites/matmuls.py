@@ -7,7 +7,7 @@ import numpy as np
 from ....ir import Node, Tensor
 from ....ir import primitives as p
 from ....ir.dataflow import kind
-from ....ir.patterns import Match, either, op, optional
+from ....ir.patterns import Match, either, op, optional, scalar
 from ....ir.rewriter import Editor, PassContext, constant, rewrite
 from .attention import unscaled
 
@@ -22,7 +22,10 @@ QUANTIZED_DENSE = op(
     op("dequantize", op("quantize", "data", name="steps", shared=True), "data_scale", shared=True),
     optional("reshape", op(p.Dequantize(0), "matrix", "matrix_scale")),
 )
-_HEADS = op(_HEADS_FIRST, op("reshape", optional("add", DENSE, "bias"), name="split"))
+_PROJECTION = optional("mul", optional("add", DENSE, "bias"), scalar("scale"))
+_HEADS = op(_HEADS_FIRST, op("reshape", _PROJECTION, name="split"))
+# A weight takes them on with no rounding.
+_EXACT_SCALES = (1 / 4, 1 / 8, 1 / 16)
 # The fast kernels need rows of whole 16-byte vectors. Few columns do not repay a slice.
 _VECTOR, _TILE, _MANY_COLUMNS = 8, 64, 4096
 
@@ -151,7 +154,7 @@ def _ends_of_heads(editor: Editor[PassContext], data: Tensor) -> list[Node]:
     ends = []
     for start in editor.users[data]:
         node: Node | None = start
-        while node and kind(node) in ("cast", "matmul", "add", "reshape"):
+        while node and kind(node) in ("cast", "matmul", "add", "mul", "reshape"):
             node = editor.only_user(node.outputs[0])
         if node and node.op == _HEADS_FIRST:
             ends.append(_scaling(editor, node) or node)
@@ -162,7 +165,7 @@ def _scaling(editor: Editor[PassContext], transposition: Node) -> Node | None:
     """The node that scales its result by a power of two, which a weight can take on."""
     user = editor.only_user(transposition.outputs[0])
     data, scale = unscaled(editor, user.outputs[0]) if user else (None, 1)
-    return user if data is transposition.outputs[0] and scale in (1 / 4, 1 / 8, 1 / 16) else None
+    return user if data is transposition.outputs[0] and scale in _EXACT_SCALES else None
 
 
 def _heads(editor: Editor[PassContext], last: Node) -> _Heads | None:
@@ -174,6 +177,12 @@ def _heads(editor: Editor[PassContext], last: Node) -> _Heads | None:
         return None
     if isinstance(count, str) or isinstance(depth, str):
         return None
+    if "scale" in found.tensors:
+        if (
+            early := editor.value(found.tensors["scale"])
+        ) is None or early.item() not in _EXACT_SCALES:
+            return None
+        scale *= early.item()
     bias: np.ndarray | None = np.zeros((1, 1, count * depth), np.float16)
     if "bias" in found.tensors:
         bias = editor.value(found.tensors["bias"])

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ....ir import Node, Tensor
+from ....ir import Node, Subgraph, Tensor
 from ....ir import primitives as p
 from ....ir.dataflow import is_dynamic, is_pointwise, is_relayout, kind
 from ....ir.patterns import either, op, optional, scalar, weight
@@ -21,6 +21,8 @@ _NORM = either(
 )
 # In elements. A norm of tokens, which matches too, is smaller.
 _LARGE_GROUP = 15_000
+# A portable plan has no kernel for an instance norm of more pixels, and writes it out.
+_MOST_PORTABLE_PIXELS = 49_152
 
 
 @rewrite("recip", dtype="float16")
@@ -66,12 +68,25 @@ def _as_layer(editor: Editor[PassContext], node: Node, least: int) -> Tensor | N
 
 def _normalized(editor: Editor[PassContext], operands: list[Tensor], epsilon: float) -> Tensor:
     data, *affine = operands
-    if len(data.shape) < 5 or not all(isinstance(size, int) for size in data.shape[2:]):
+    maker = editor.makers.get(data)
+    is_grouped = len(data.shape) == 5 and maker and kind(maker) == "reshape"
+    if not is_grouped or not all(isinstance(size, int) for size in data.shape[2:]):
         return editor.emit(p.Normalization(tuple(range(2, len(data.shape))), epsilon), operands)
     # As PyTorch's exporter has it: a group's channels, rows and columns are one axis.
     merged = editor.reshape(data, (*data.shape[:2], math.prod(map(int, data.shape[2:]))))
     operands = [merged, *(editor.reshape(each, each.shape[:3]) for each in affine)]
     return editor.reshape(editor.emit(p.Normalization((2,), epsilon), operands), data.shape)
+
+
+def has_large_instance_norm(subgraph: Subgraph) -> bool:
+    reshaped = {node.outputs[0] for node in subgraph.nodes if kind(node) == "reshape"}
+    norms = (node for node in subgraph.nodes if isinstance(node.op, p.Normalization))
+    images = (node.inputs[0] for node in norms if node.inputs[1].shape[2:] in ((1, 1), (1, 1, 1)))
+    return any(
+        math.prod(map(int, each.shape[2:])) > _MOST_PORTABLE_PIXELS
+        for each in images
+        if each not in reshaped and not is_dynamic(each)
+    )
 
 
 @rewrite("normalization", dtype="float16")
