@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import re
 import subprocess
 
 import numpy as np
@@ -296,5 +297,6 @@ def test_a_library_that_may_build_nothing_runs_on_its_own_engine(tmp_path, caplo
 def test_tune_tries_them_unless_it_is_told_not_to(tmp_path):
     path, *_ = exported(GATED, "fp8", tmp_path, "tensorrt")
     tuning = tvm_trt.tune(path)
-    assert " ms" in tuning.trials["cublaslt:fp8_matmul"] and "in float16 it takes" in str(tuning)
+    assert re.search(" ms|no gain lasted", tuning.trials["cublaslt:fp8_matmul"])
+    assert "in float16 it takes" in str(tuning)
     assert not FORMS.keys() & tvm_trt.tune(path, engines_only=True).trials

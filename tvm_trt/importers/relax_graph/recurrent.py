@@ -29,10 +29,11 @@ def run_directions(
     """
     graph, (steps, batch, _), count = projected.graph, projected.shape, len(are_reversed)
 
-    # For each step and direction, its time. One gather builds faster than slices and reversals.
+    # For each step and direction, its row among those of all times and directions. One gather
+    # builds faster than slices and reversals do.
     is_back = graph.constant([list(are_reversed)], "int64")
-    times = graph.arange(steps).along(0, 2) * (1 - 2 * is_back) + is_back * (steps - 1)
-    places = times * count + graph.arange(count).along(1, 2)
+    first = is_back * ((steps - 1) * count) + graph.arange(count).along(1, 2)
+    places = graph.arange(steps).along(0, 2) * (count - 2 * count * is_back) + first
 
     def in_order(rows: Tensor) -> Tensor:
         """From time to steps or back, with the directions along the second axis."""
@@ -44,7 +45,7 @@ def run_directions(
     inputs, is_running = in_order(split.permute([0, 2, 1, 3])), None
     if lengths:
         lengths = lengths.cast("int64").along(0, 2).with_shape([batch, 1])
-        is_running = lengths > times.unsqueeze([2, 3])
+        is_running = lengths * count > places.unsqueeze([2, 3])
 
     def step(index: Tensor, state: list[Tensor]) -> list[Tensor]:
         return cell.step(row_at(inputs, index), state, is_running and row_at(is_running, index))

@@ -56,7 +56,8 @@ def biased(name, mask):
 
 
 def enlarged(name, shape, kernel, attributes):
-    body = f"c = ConvTranspose<{attributes}>(x, w{kernel}, w8)  r = Relu(c)  y = Add(r, c)"
+    bias = f"w{8 if 'group' in attributes else kernel.split('x')[1]}"
+    body = f"c = ConvTranspose<{attributes}>(x, w{kernel}, {bias})  r = Relu(c)  y = Add(r, c)"
     return Case(name, f"float[{shape}] x", body)
 
 
@@ -125,7 +126,7 @@ FORMS = {
     "deconvolve_by_phases": (
         [
             enlarged("of_volumes", "2, 16, 3, 4, 5", "16x8x2x2x2", "strides=[2, 2, 2]"),
-            enlarged("with_gaps", "2, 5, 3, 4, 5", "5x8x1x3x5", "strides=[2, 2, 3]"),
+            enlarged("with_gaps", "2, 5, 3, 4, 5", "5x2x1x3x5", "strides=[2, 2, 3]"),
             enlarged("of_a_vocoder", "2, 16, 30", "16x8x8", "strides=[4], pads=[2, 2]"),
             enlarged("uneven", "2, 5, 30", "5x8x5", "strides=[3], pads=[0, 2]"),
             enlarged(

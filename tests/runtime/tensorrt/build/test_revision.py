@@ -25,7 +25,7 @@ DIGESTS = {
     4: "6f2633c7d1ba7f48",
     5: "29ddabe7547ec85a",
     6: "972f36a4d36c3bcf",
-    7: "db7b7890306f765f",
+    7: "867bbed25cb86f8c",
 }
 
 

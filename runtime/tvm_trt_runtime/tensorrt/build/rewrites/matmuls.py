@@ -178,9 +178,8 @@ def _heads(editor: Editor[PassContext], last: Node) -> _Heads | None:
     if isinstance(count, str) or isinstance(depth, str):
         return None
     if "scale" in found.tensors:
-        if (
-            early := editor.value(found.tensors["scale"])
-        ) is None or early.item() not in _EXACT_SCALES:
+        early = editor.value(found.tensors["scale"])
+        if early is None or early.item() not in _EXACT_SCALES:
             return None
         scale *= early.item()
     bias: np.ndarray | None = np.zeros((1, 1, count * depth), np.float16)

@@ -104,9 +104,10 @@ def deconvolve_by_phases(editor: Editor[PassContext], node: Node) -> Tensor | No
     if kernel is None or {*window.dilations} != {1} or {*window.strides} == {1}:
         return None
     depth, count, *sizes = kernel.shape
-    if len(sizes) == 2 and 1 not in result.shape[2:]:
+    # With few channels, TensorRT's kernel for volumes fails to compile beside a cast.
+    if len(sizes) == 2 and (count % 8 or 1 not in result.shape[2:]):
         return None
-    if (bias := biases[0] if biases else np.zeros(count, kernel.dtype)) is None or count % 8:
+    if (bias := biases[0] if biases else np.zeros(count, kernel.dtype)) is None:
         return None
     strides, rank = np.array(window.strides), len(sizes)
     taps = -(-np.array(sizes) // strides)
