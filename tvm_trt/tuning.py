@@ -75,7 +75,7 @@ def tune(
     seconds: no trial starts that would end after this time.
     inputs: those to time. The default is made-up ones of the `opt` shapes.
     weights: those that `load` will be given.
-    engines_only: leave out cuBLASLt and cuDNN, as the native runtime needs.
+    engines_only: leave out the kernels outside the engine, as the native runtime needs.
     """
     from tvm_trt_runtime.tensorrt import api
     from tvm_trt_runtime.tensorrt.build.passes import FOR_THIS_GPU, applicable_forms, default_forms

@@ -36,7 +36,10 @@ def write_plot(results: Results, path: Path) -> None:
     """The suffix of `path` is the format. TVM alone is far off, so it has an axis of its own."""
     cases = [case for case in results["cases"] if median_ms(case["contenders"].get(PARSER_GRAPH))]
     figure = Figure((9, 1.8 + 0.36 * len(cases)), layout="constrained")
-    near, far = figure.subplots(1, 2, sharey=True, width_ratios=(3, 1))
+    if any(TVM in case["contenders"] for case in cases):
+        near, far = figure.subplots(1, 2, sharey=True, width_ratios=(3, 1))
+    else:
+        near = far = figure.subplots()
     for name, (colour, marker, offset) in _STYLES.items():
         axes, title = far if name == TVM else near, TITLES[name]
         for row, case in enumerate(cases):
@@ -53,7 +56,7 @@ def write_plot(results: Results, path: Path) -> None:
     near.set_ylim(max(1, len(cases)) - 0.5, -0.5)
     near.set_xlabel("Time over that of the parser with a CUDA graph (less is faster)")
     far.axvline(1, color="black", linewidth=1)
-    for axes, ticks in ((near, (1, 1.2, 1.5, 2, 3, 5, 6, 8)), (far, (1, 3))):
+    for axes, ticks in ((far, (1, 3)), (near, (1, 1.2, 1.5, 2, 3, 5, 6, 8))):
         axes.set_xscale("log")
         axes.xaxis.set_major_locator(LogLocator(subs=ticks))
         axes.xaxis.set_major_formatter(FuncFormatter(lambda ratio, _: f"{ratio:g}"))
