@@ -21,7 +21,7 @@ FORMS: dict[str, Pass[PassContext]] = {
     "cublaslt:matmul": cublaslt.matmul,
     "cublaslt:matmul_before_activation": cublaslt.matmul_before_activation,
 }
-# Libraries may hold this name, from when cuDNN had those convolutions.
+# A tuned library may hold this name. Our kernel is faster than cuDNN's, and stands in for it.
 _FORMER = "cudnn:depthwise_convolution"
 FORMS[_FORMER] = depthwise.depthwise_convolution
 _MODULES = {"cudnn": "cudnn", "cublaslt": "nvmath", "nvrtc": "cuda.bindings"}
