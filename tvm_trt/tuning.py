@@ -75,11 +75,12 @@ def tune(
     seconds: no trial starts that would end after this time.
     inputs: those to time. The default is made-up ones of the `opt` shapes.
     weights: those that `load` will be given.
-    engines_only: leave out the kernels outside the engine, as the native runtime needs.
+    engines_only: keep each partition in one engine, as the native runtime needs.
     """
     from tvm_trt_runtime.tensorrt import api
     from tvm_trt_runtime.tensorrt.build.passes import FOR_THIS_GPU, applicable_forms, default_forms
     from tvm_trt_runtime.tensorrt.build.rewrites.matmuls import without_quantization
+    from tvm_trt_runtime.tensorrt.halves import choice as halves
     from tvm_trt_runtime.tensorrt.outside import forms as outside
 
     if not seconds > 0:
@@ -96,9 +97,13 @@ def tune(
         has_room = not engines_only and manifest.device != "cpu"
         others = outside.applicable_forms(subgraphs) if has_room else []
         absent = {form: why for form in others if (why := outside.missing_package(form))}
-        candidates = [each for each in others if each not in absent] + applicable_forms(subgraphs)
+        candidates = [each for each in others if each not in absent]
+        in_halves = halves.applicable_forms(subgraphs) if has_room else []
+        defaults = default_forms() | halves.untuned_forms(gpu.architecture).intersection(in_halves)
+        candidates += in_halves
+        candidates += applicable_forms(subgraphs)
         candidates += [FOR_THIS_GPU] * (not api.needs_own_plan(gpu.architecture))
-        # Turning a form on gains most often, so the time goes to that first.
+        # Turning a rewrite off gains least often, so the time goes to that last.
         candidates.sort(key=default_forms().__contains__)
 
         def trial(forms: frozenset[str]) -> _Trial:
@@ -108,7 +113,7 @@ def tune(
             return _Trial(forms, model, arrays, gpu, on_host=manifest.device == "cpu")
 
         start = time.monotonic()
-        untuned = best = trial(default_forms())
+        untuned = best = trial(defaults)
         longest = time.monotonic() - start
         trials = {form: f"not tried, as {why}" for form, why in absent.items()}
         for number, form in enumerate(candidates, 1):

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--engines-only",
         action="store_true",
-        help="leave out the kernels outside the engine, as the native runtime needs",
+        help="keep each partition in one engine, as the native runtime needs",
     )
 
 

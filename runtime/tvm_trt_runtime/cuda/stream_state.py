@@ -3,7 +3,8 @@
 import ctypes
 import threading
 import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ..errors import ExecutionError
@@ -72,6 +73,25 @@ class SharedState(StreamState):
         self._latest = driver.stream_identity(stream)
 
 
+class SideState(StreamState):
+    """A stream for work that runs beside that of another, whose lock serves for both."""
+
+    def __init__(self, main: StreamState) -> None:
+        super().__init__(main.gpu, None, main.uses_graphs)
+        self._fork, self._join = driver.Event(main.gpu), driver.Event(main.gpu)
+
+    @contextmanager
+    def beside(self, stream: int) -> Iterator[None]:
+        """Its work follows what `stream` has before the block, and precedes what it gets after."""
+        self._fork.record(stream)
+        self._fork.precede(self.stream)
+        try:
+            yield
+        finally:
+            self._join.record(self.stream)
+            self._join.precede(stream)
+
+
 class StreamStates:
     """Those of one model."""
 
@@ -81,10 +101,11 @@ class StreamStates:
         self._by_stream: dict[tuple[int, int, int], StreamState] = {}
         self._for_host: list[StreamState] = []
         self._shared: dict[int, SharedState] = {}
+        self._sides = weakref.WeakValueDictionary[int, SideState]()
 
     def on(self, gpu: int, stream: int) -> StreamState:
         key = gpu, *driver.stream_identity(stream)
-        if state := self._by_stream.get(key):
+        if state := self._by_stream.get(key) or self._sides.get(stream):
             return state
         with self._lock, driver.device(gpu) as device:
             if len(self._by_stream) >= _MAX_STREAMS:
@@ -95,6 +116,14 @@ class StreamStates:
                     oldest.gpu.wait()
                     oldest.kept.clear()
             return self._by_stream.setdefault(key, StreamState(device, stream, self.uses_graphs))
+
+    def side_of(self, main: StreamState) -> SideState:
+        """The caller holds its lock, and the device must be current."""
+        side: SideState | None = main.kept.get(self)
+        if side is None:
+            side = main.kept[self] = SideState(main)
+            self._sides[side.stream] = side
+        return side
 
     def for_host(self, gpu: driver.Device) -> StreamState:
         """One that is free now. Calls on host memory share nothing, so they need not queue."""

@@ -9,9 +9,8 @@ from ..ir import Subgraph
 from .bucketed import BucketedExecutor
 from .decoding import DecodingExecutor, decodes
 from .executor import TensorRtExecutor
-from .outside.executor import StagedExecutor
-from .outside.forms import FORMS
 from .plan_source import PlanSource
+from .split import SplitExecutor, may_be_split
 
 
 def executor_for(
@@ -34,7 +33,7 @@ def executor_for(
     if bucketing is None:
         make = DecodingExecutor if decodes(subgraph, source) else TensorRtExecutor
         whole = make(subgraph, source, states)
-        is_staged = FORMS.keys() & (source.forms or ()) and not source.refittable
-        return StagedExecutor(subgraph, source, states, whole) if is_staged else whole
+        is_split = may_be_split(subgraph, source)
+        return SplitExecutor(subgraph, source, states, whole) if is_split else whole
     engines = TensorRtExecutor(bucketing.subgraph, replace(source, engine_per_size=False), states)
     return BucketedExecutor(subgraph, bucketing, engines, states, padded, exact)

@@ -7,7 +7,7 @@ ResNet-50 that is the projected shortcut, and results were off by up to 5e-2.
 
 from ..ir import Node, Subgraph, Tensor
 from ..ir import primitives as p
-from ..ir.dataflow import Dataflow, is_product
+from ..ir.dataflow import Dataflow, Test, is_product
 
 _POINTWISE = (p.Activation, p.Binary, p.Unary, p.Cast, p.Select, p.Quantize, p.Dequantize)
 _FUSED = (*_POINTWISE, p.Reshape, p.Transpose, p.Broadcast)
@@ -22,6 +22,10 @@ def may_race(subgraph: Subgraph) -> bool:
 def _may_race(subgraph: Subgraph) -> bool:
     analysis = _Analysis(subgraph)
     return any(analysis.may_race(n) for n in subgraph.nodes if is_product(n))
+
+
+def _sums_up(node: Node) -> bool:
+    return is_product(node) or isinstance(node.op, p.Reduce)
 
 
 class _Analysis:
@@ -46,24 +50,24 @@ class _Analysis:
                     return False
                 if not isinstance(user.op, _FUSED) or user.outputs[0] in tail:
                     continue
-                # What needs a later product cannot be fused with this one.
-                if not any(self._lies_before(product.outputs[0], t) for t in user.inputs):
+                # What needs a later product or a norm's statistics cannot be fused with this one.
+                if not any(self._lies_before(product.outputs[0], t, _sums_up) for t in user.inputs):
                     tail.add(user.outputs[0])
                     pending.append(user.outputs[0])
                     joins.append(user)
         others = {t for node in joins for t in node.inputs if t in self._computed} - tail
         return bool(pending) or not all(self._lies_before(t, product.inputs[0]) for t in others)
 
-    def _lies_before(self, early: Tensor, late: Tensor) -> bool:
-        """Whether `late` needs a product that needs `early`, so that a kernel lies between."""
+    def _lies_before(self, early: Tensor, late: Tensor, has_kernel: Test = is_product) -> bool:
+        """Whether `late` needs such a node that needs `early`, so that a kernel lies between."""
         pending = [(late, False)]
         seen: set[tuple[Tensor, bool]] = set()
-        for tensor, has_product in pending:
-            if tensor is early and has_product:
+        for tensor, is_past in pending:
+            if tensor is early and is_past:
                 return True
             maker = self._makers.get(tensor)
-            if maker and (tensor, has_product) not in seen and len(seen) < _HORIZON:
-                seen.add((tensor, has_product))
-                crossed = has_product or is_product(maker)
+            if maker and (tensor, is_past) not in seen and len(seen) < _HORIZON:
+                seen.add((tensor, is_past))
+                crossed = is_past or has_kernel(maker)
                 pending += [(each, crossed) for each in maker.inputs if each in self._computed]
         return False

@@ -1,6 +1,5 @@
 """Runs a partition as engines with kernels of other libraries between them."""
 
-import logging
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,71 +7,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ... import call_context
-from ...buffers import Buffer, Executor
+from ...buffers import Buffer
 from ...call_context import CallContext, Capture
 from ...cuda import driver
 from ...cuda.graphs.capture import CaptureInvalidated, Graph
 from ...cuda.graphs.graph_cache import SIGHTINGS, GraphCache
 from ...cuda.stream_state import StreamState, StreamStates
-from ...errors import BuildError
 from ...ir import Node, Subgraph, Tensor
 from ..build.passes import BIND_CHANNELS_LAST
 from ..executor import TensorRtExecutor
 from ..plan_source import PlanSource
-from .forms import FORMS, missing_package, with_kernels
 from .kernel import Kernel, static_shape
 from .stages import laid_out, stages_of
-
-_log = logging.getLogger("tvm_trt")
-
-
-class StagedExecutor:
-    """`whole` has the partition as one engine, and serves wherever the stages cannot."""
-
-    def __init__(
-        self, subgraph: Subgraph, source: PlanSource, states: StreamStates, whole: Executor
-    ) -> None:
-        self._subgraph, self._source, self._states, self._whole = subgraph, source, states, whole
-        self._loaded: dict[int, _Stages | None] = {}
-        self._lock = threading.Lock()
-
-    def run(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], stream: int) -> None:
-        if (index := outputs[0].gpu) is None:
-            return self._whole.run(inputs, outputs, stream)
-        with driver.device(index) as gpu:
-            if not (stages := self._stages(gpu)):
-                self._whole.run(inputs, outputs, stream)
-            elif capture := call_context.current().capture:
-                stages.record(capture, (*inputs, *outputs), stream)
-            else:
-                state = self._states.on(index, stream)
-                with state.lock:
-                    stages.run((*inputs, *outputs), state)
-
-    def _stages(self, gpu: driver.Device) -> "_Stages | None":
-        with self._lock:
-            if gpu.index not in self._loaded:
-                try:
-                    self._loaded[gpu.index] = self._load(gpu)
-                except BuildError as error:
-                    # `tune` is still trying these forms, and reports it.
-                    if self._source.tuned_on is None:
-                        raise
-                    _log.warning("A partition runs without its tuned kernels: %s", error)
-                    self._loaded[gpu.index] = None
-            return self._loaded[gpu.index]
-
-    def _load(self, gpu: driver.Device) -> "_Stages | None":
-        forms = self._source.forms or frozenset()
-        if self._source.tuned_on not in (None, gpu.description):
-            return None
-        if not (subgraph := with_kernels(self._subgraph, forms)):
-            return None
-        for problem in filter(None, map(missing_package, forms & FORMS.keys())):
-            raise BuildError(problem)
-        forms = frozenset({BIND_CHANNELS_LAST})
-        source = replace(self._source, embedded=None, forms=forms, shares_kernels=True)
-        return _Stages(subgraph, source, gpu)
 
 
 @dataclass
@@ -81,11 +27,13 @@ class _OnStream:
     graphs: GraphCache[tuple[Graph, Capture]]
 
 
-class _Stages:
+class StagedExecutor:
     """Its device must be current for construction and for every call."""
 
-    def __init__(self, subgraph: Subgraph, source: PlanSource, gpu: driver.Device) -> None:
-        self._gpu, self._stages = gpu, stages_of(subgraph)
+    def __init__(
+        self, subgraph: Subgraph, source: PlanSource, states: StreamStates, gpu: driver.Device
+    ) -> None:
+        self._gpu, self._states, self._stages = gpu, states, stages_of(subgraph)
         self._given = (*subgraph.inputs, *subgraph.outputs)
         nodes = [each for each in self._stages if isinstance(each, Node)]
         kernels = {each.op for each in nodes if isinstance(each.op, Kernel)}
@@ -98,9 +46,10 @@ class _Stages:
             if each.weight
         }
         # One graph holds all stages, so an engine needs none of its own.
-        states = StreamStates(uses_graphs=False)
+        plain = StreamStates(uses_graphs=False)
+        source = replace(source, forms=frozenset({BIND_CHANNELS_LAST}), shares_kernels=True)
         self._engines = {
-            each: TensorRtExecutor(each, source, states)
+            each: TensorRtExecutor(each, source, plain)
             for each in self._stages
             if isinstance(each, Subgraph)
         }
@@ -109,8 +58,14 @@ class _Stages:
         self._offsets, self._workspace = laid_out(self._stages, self._given)
         self._size = self._workspace + max(e.workspace_bytes for e in self._launchers.values())
 
-    def run(self, buffers: tuple[Buffer, ...], state: StreamState) -> None:
-        """The caller holds the state's lock."""
+    def run(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], stream: int) -> None:
+        if capture := call_context.current().capture:
+            return self._record(capture, (*inputs, *outputs), stream)
+        state = self._states.on(self._gpu.index, stream)
+        with state.lock:
+            self._run((*inputs, *outputs), state)
+
+    def _run(self, buffers: tuple[Buffer, ...], state: StreamState) -> None:
         if (own := state.kept.get(self)) is None:
             memory = driver.Memory(self._gpu, self._size)
             own = state.kept[self] = _OnStream(memory, GraphCache(0, self._gpu.wait))
@@ -128,7 +83,7 @@ class _Stages:
         else:
             self._launch(buffers, own.memory, state.engine_stream)
 
-    def record(self, capture: Capture, buffers: Sequence[Buffer], stream: int) -> None:
+    def _record(self, capture: Capture, buffers: Sequence[Buffer], stream: int) -> None:
         """As a part of the graph of a whole call."""
         if capture.script:
             memory = next(capture.script)

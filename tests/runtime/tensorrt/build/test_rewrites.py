@@ -206,6 +206,8 @@ def test_a_refittable_engine_keeps_its_named_weights(case):
         (SHORTCUT, True),
         ("a = Conv(x, w8x8x1x1)  b = Relu(a)  c = Conv(b, w8x8x1x1a)  y = Add(c, x)", False),
         ("a = Conv(x, w8x8x1x1)  b = Conv(a, w8x8x1x1a)  y = Add(a, b)", True),
+        ("a = Conv(x, w8x8x1x1)  m = ReduceMax(a, {1})  y = Div(a, m)", False),
+        ("a = Conv(x, w8x8x1x1)  m = ReduceMax(x, {1})  y = Div(a, m)", True),
     ],
 )
 def test_a_sum_with_a_fresh_result_may_race(body, is_at_risk):
