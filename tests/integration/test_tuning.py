@@ -56,7 +56,9 @@ def test_a_bad_time_limit_leaves_the_library_alone(path, capsys):
 @pytest.mark.gpu
 def test_a_tuned_library_starts_with_its_engine_and_keeps_its_forms(path, caplog):
     tuning = tvm_trt.tune(path, tuned := path.with_name("tuned.so"))
-    assert list(tuning.trials) == ["batch_in_halves", "for_this_gpu", "align_columns"]
+    # Copies from the host leave the halves nothing to overlap.
+    halves = ["batch_in_halves"] * (Library(path).bundle.manifest.public().device != "cpu")
+    assert list(tuning.trials) == [*halves, "for_this_gpu", "align_columns"]
     assert all(
         " ms" in outcome or "no gain lasted" in outcome for outcome in tuning.trials.values()
     )

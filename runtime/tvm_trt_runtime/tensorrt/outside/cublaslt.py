@@ -85,6 +85,9 @@ class _Plan:
         self._result = layout("float16", kernel.columns, kernel.rows)
         self._factors = np.array([1, kernel.has_residual], np.float32)
         self._set("TRANSA", cublas.Operation.T)
+        if kernel.dtype == _FP8:
+            # Sums then keep fewer digits than float32, but far more than their operands have.
+            self._set("FAST_ACCUM", 1, "i1")
         epilogue = filter(None, (kernel.activation, "BIAS" * kernel.has_bias))
         self._set("EPILOGUE", lt.Epilogue["_".join(epilogue) or "DEFAULT"])
         self._pointers = ["B_SCALE_POINTER", "A_SCALE_POINTER"] * (kernel.dtype == _FP8)
