@@ -80,7 +80,7 @@ def tune(
     from tvm_trt_runtime.tensorrt import api
     from tvm_trt_runtime.tensorrt.build.passes import FOR_THIS_GPU, applicable_forms, default_forms
     from tvm_trt_runtime.tensorrt.build.rewrites.matmuls import without_quantization
-    from tvm_trt_runtime.tensorrt.halves import choice as halves
+    from tvm_trt_runtime.tensorrt.halves.halving import HALVES, half_of
     from tvm_trt_runtime.tensorrt.outside import forms as outside
 
     if not seconds > 0:
@@ -98,12 +98,10 @@ def tune(
         others = outside.applicable_forms(subgraphs) if has_room else []
         absent = {form: why for form in others if (why := outside.missing_package(form))}
         candidates = [each for each in others if each not in absent]
-        in_halves = halves.applicable_forms(subgraphs) if has_room else []
-        defaults = default_forms() | halves.untuned_forms(gpu.architecture).intersection(in_halves)
-        candidates += in_halves
+        candidates += [HALVES] * (has_room and any(map(half_of, subgraphs)))
         candidates += applicable_forms(subgraphs)
         candidates += [FOR_THIS_GPU] * (not api.needs_own_plan(gpu.architecture))
-        # Turning a rewrite off gains least often, so the time goes to that last.
+        # Turning a form on gains most often, so the time goes to that first.
         candidates.sort(key=default_forms().__contains__)
 
         def trial(forms: frozenset[str]) -> _Trial:
@@ -113,7 +111,7 @@ def tune(
             return _Trial(forms, model, arrays, gpu, on_host=manifest.device == "cpu")
 
         start = time.monotonic()
-        untuned = best = trial(defaults)
+        untuned = best = trial(default_forms())
         longest = time.monotonic() - start
         trials = {form: f"not tried, as {why}" for form, why in absent.items()}
         for number, form in enumerate(candidates, 1):

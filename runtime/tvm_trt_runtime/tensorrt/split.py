@@ -1,4 +1,4 @@
-"""Runs a partition in the forms that take more than its one engine: in halves, or in stages."""
+"""Runs a partition in the tuned forms that need other engines: in halves, or in stages."""
 
 import logging
 import threading
@@ -11,9 +11,8 @@ from ..cuda.stream_state import StreamStates
 from ..errors import BuildError
 from ..ir import Subgraph
 from .executor import TensorRtExecutor
-from .halves import choice
 from .halves.executor import HalvesExecutor
-from .halves.halving import half_of
+from .halves.halving import HALVES, half_of
 from .outside.executor import StagedExecutor
 from .outside.forms import FORMS, missing_package, with_kernels
 from .outside.kernel import static_shape
@@ -22,13 +21,8 @@ from .plan_source import PlanSource
 _log = logging.getLogger("tvm_trt")
 
 
-def may_be_split(subgraph: Subgraph, source: PlanSource) -> bool:
-    """A library's untuned engine is used alone, since nothing is to be built beside it."""
-    if source.refittable:
-        return False
-    if source.forms is None:
-        return not source.embedded and choice.form_for(subgraph) == choice.TRANSFORMER_IN_HALVES
-    return not source.forms.isdisjoint({choice.form_for(subgraph), *FORMS})
+def may_be_split(source: PlanSource) -> bool:
+    return not source.refittable and not {HALVES, *FORMS}.isdisjoint(source.forms or ())
 
 
 class SplitExecutor:
@@ -55,20 +49,18 @@ class SplitExecutor:
                 try:
                     self._loaded[gpu.index] = self._load(gpu) or self._whole
                 except BuildError as error:
-                    if self._source.tuned_on:
-                        _log.warning("A partition runs without its tuned kernels: %s", error)
-                    elif self._source.forms is not None:
-                        # `tune` is still trying these forms, and reports it.
+                    # `tune` is still trying these forms, and reports it.
+                    if self._source.tuned_on is None:
                         raise
+                    _log.warning("A partition runs without its tuned kernels: %s", error)
                     self._loaded[gpu.index] = self._whole
             return self._loaded[gpu.index]
 
     def _load(self, gpu: driver.Device) -> Executor | None:
         if self._source.tuned_on not in (None, gpu.description):
             return None
-        source = replace(self._source, embedded=None)
-        forms = choice.untuned_forms(gpu.architecture) if source.forms is None else source.forms
-        half = half_of(self._subgraph) if choice.form_for(self._subgraph) in forms else None
+        forms, source = self._source.forms or frozenset(), replace(self._source, embedded=None)
+        half = half_of(self._subgraph) if HALVES in forms else None
         part: Executor
         if staged := with_kernels(half or self._subgraph, forms):
             for problem in filter(None, map(missing_package, forms & FORMS.keys())):

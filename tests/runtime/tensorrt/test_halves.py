@@ -15,8 +15,7 @@ from tvm_trt_runtime.ir.verify import verify
 from tvm_trt_runtime.reference.executor import ReferenceExecutor
 from tvm_trt_runtime.tensorrt.build.embedding import embed_engines
 from tvm_trt_runtime.tensorrt.build.passes import default_forms
-from tvm_trt_runtime.tensorrt.halves import choice
-from tvm_trt_runtime.tensorrt.halves.halving import half_of
+from tvm_trt_runtime.tensorrt.halves.halving import HALVES, half_of
 
 CONSTANTS = {
     "alike": np.tile(random(2, 6, 8), (2, 1, 1)),
@@ -102,54 +101,11 @@ def test_samples_that_meet_stay_together(case):
     assert half_of(subgraph_of(models.build(case))) is None
 
 
-def transformer(batch=64, width=1024, between="h = Neg(o)"):
-    body = f"""q = MatMul(x, m)  k = Transpose<perm=[0, 2, 1]>(x)  s = MatMul(q, k)
-        small = Mul(s, #0.03)  p = Softmax(small)  o = MatMul(p, x)  {between}
-        i = MatMul(h, m)  r = Relu(i)  y = MatMul(r, m)"""
-    constants = {"m": random(width, width) / np.float32(width**0.5)}
-    if "rows" in between:
-        constants["rows"] = np.arange(1024) // 2
-    return models.Case("layer", f"float[{batch}, 1024, {width}] x", body, constants=constants)
-
-
-@pytest.mark.parametrize(
-    ("case", "precision", "is_default"),
-    [
-        (transformer(), "fp16", True),
-        (transformer(), "fp32", False),
-        (transformer(batch=32), "fp16", False),
-        (transformer(batch=1024, width=256), "fp16", False),
-        (transformer(between="h = Gather<axis=1>(o, rows)"), "fp16", False),
-        (transformer(between="h = Conv<group=1024>(o, w1024x1x1)"), "fp16", False),
-    ],
-    ids=["large", "float32", "small", "narrow", "gathering", "convolving"],
-)
-def test_only_a_large_transformer_is_halved_without_tuning(case, precision, is_default):
-    (form,) = choice.applicable_forms(partitioned(models.build(case), precision=precision)[0])
-    assert (form in choice.untuned_forms("sm_90")) == is_default
-    assert form not in choice.untuned_forms("sm_89")
-
-
-@pytest.mark.gpu
-def test_it_gives_the_results_of_the_librarys_own_engine(tmp_path, caplog):
-    path = tmp_path / "model.so"
-    options = tvm_trt.Options(precision="fp16")
-    tvm_trt.compile(models.build(transformer()), options, "cuda").export(path)
-    tvm_trt.build_engines(path, built := tmp_path / "built.so")
-    inputs = {"x": torch.randn(64, 1024, 1024, device="cuda")}
-    halved, whole = tvm_trt.load(path), tvm_trt.load(built, allow_build=False)
-    expected = torch.from_dlpack(whole.run(inputs)["y"])
-    for _ in range(4):
-        actual = torch.from_dlpack(halved.run(inputs)["y"])
-        assert (actual - expected).abs().max() < TOLERANCE["float16"] * expected.abs().max()
-    assert "WARNING" not in caplog.text
-
-
 def tuned(case, folder, forms=()):
     """A library that is tuned to halves, and several inputs with their results."""
     model, path = models.build(case), folder / "model.so"
     tvm_trt.compile(model, tvm_trt.Options(precision="fp16"), "cuda").export(path)
-    embed_engines(path, None, None, forms=default_forms() | {choice.ANY_IN_HALVES, *forms})
+    embed_engines(path, None, None, forms=default_forms() | {HALVES, *forms})
     feed = models.feed(model, {})
     feeds = [{name: x * np.float32(n) for name, x in feed.items()} for n in (1, -0.5, 0.25)]
     return path, [(each, models.oracle(model).run(None, each)) for each in feeds]

@@ -13,6 +13,9 @@ from ...ir.dataflow import is_dynamic, is_pointwise
 from ...ir.rewriter import Editor, PassContext, constant, pruned
 from ..build.rewrites.attention import LARGEST_COMPUTED, constant_value
 
+# The form's name in a tuned library. The native runtime ignores it, and runs the whole batch.
+HALVES = "batch_in_halves"
+
 
 class _Batch(NamedTuple):
     """Along `axis`, runs of this length belong to the two halves in turn."""
@@ -31,10 +34,10 @@ def half_of(subgraph: Subgraph) -> Subgraph | None:
         return None
     if subgraph.bodies() or any(0 in each.shape for each in subgraph.tensors()):
         return None
-    rows, firsts = int(subgraph.outputs[0].shape[0]), (x.shape[:1] for x in subgraph.inputs)
-    if (
-        batch := max((int(n) for each in firsts for n in each if not rows % int(n)), default=1)
-    ) % 2:
+    rows = int(subgraph.outputs[0].shape[0])
+    firsts = (int(each.shape[0]) for each in subgraph.inputs if each.shape)
+    batch = max((size for size in firsts if not rows % size), default=1)
+    if batch % 2:
         return None
     try:
         return _Halving(subgraph, batch).subgraph()
