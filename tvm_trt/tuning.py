@@ -5,7 +5,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ import numpy as np
 from tvm_trt_runtime import Model, TvmTrtError, bridge
 from tvm_trt_runtime.buffers import relative_error
 from tvm_trt_runtime.cuda import driver
-from tvm_trt_runtime.errors import OptionsError, last_line
+from tvm_trt_runtime.errors import BuildError, OptionsError, last_line
 from tvm_trt_runtime.execution.samples import seeded_sample
 from tvm_trt_runtime.format.library import Library
 from tvm_trt_runtime.ir.dataflow import kind
@@ -82,6 +82,7 @@ def tune(
     from tvm_trt_runtime.tensorrt.build.rewrites.matmuls import without_quantization
     from tvm_trt_runtime.tensorrt.halves.halving import HALVES, half_of
     from tvm_trt_runtime.tensorrt.outside import forms as outside
+    from tvm_trt_runtime.tensorrt.outside.untuned import untuned_cut
 
     if not seconds > 0:
         raise OptionsError(f"seconds is {seconds}, expected more than 0")
@@ -101,8 +102,6 @@ def tune(
         candidates += [HALVES] * (has_room and any(map(half_of, subgraphs)))
         candidates += applicable_forms(subgraphs)
         candidates += [FOR_THIS_GPU] * (not api.needs_own_plan(gpu.architecture))
-        # Turning a form on gains most often, so the time goes to that first.
-        candidates.sort(key=default_forms().__contains__)
 
         def trial(forms: frozenset[str]) -> _Trial:
             untuned = copy.copy(library)
@@ -110,9 +109,18 @@ def tune(
             model = models.enter_context(Model(untuned, "tensorrt", weights))
             return _Trial(forms, model, arrays, gpu, on_host=manifest.device == "cpu")
 
+        def untuned_trial() -> _Trial:
+            if has_room and any(untuned_cut(each, gpu.architecture) for each in subgraphs):
+                # As at any start, one engine serves if NVRTC is missing or a stage is refused.
+                with suppress(BuildError):
+                    return trial(default_forms() | {outside.OWN_ATTENTION})
+            return trial(default_forms())
+
         start = time.monotonic()
-        untuned = best = trial(default_forms())
+        untuned = best = untuned_trial()
         longest = time.monotonic() - start
+        # Turning a form on gains most often, so the time goes to that first.
+        candidates.sort(key=untuned.forms.__contains__)
         trials = {form: f"not tried, as {why}" for form, why in absent.items()}
         for number, form in enumerate(candidates, 1):
             # The library's own engine is still to be built.
@@ -133,7 +141,7 @@ def tune(
             best, after = untuned, before
         unquantized = None
         if any(without_quantization(each, PassContext()) for each in subgraphs):
-            unquantized = _times(best, trial(default_forms() | {without_quantization.__name__}))[1]
+            unquantized = _times(best, trial(untuned.forms | {without_quantization.__name__}))[1]
     embed_engines(path, output, weights, forms=best.forms)
     return Tuning(gpu.description, before, after, trials, unquantized)
 

@@ -67,6 +67,7 @@ class Device:
         # CUDA refuses to wait for a device while one of its streams is being captured.
         self.capturing = threading.RLock()
         self.memory_size = int(check(api().cuDeviceTotalMem(handle)))
+        self.capability = major, minor
         self.architecture = f"sm_{major}{minor}"
         self.description = f"{name} ({self.architecture})"
 

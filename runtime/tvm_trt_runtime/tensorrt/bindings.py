@@ -4,6 +4,8 @@ TensorRT-RTX 1.6 leaves an output unwritten when another one is the same tensor 
 back. So an engine gives each such group once, and the runtime copies it to the others.
 """
 
+from collections.abc import Set
+
 from ..format.embedded import Binding, EngineFacts
 from ..ir import Subgraph, Tensor
 from ..ir.dataflow import decides_on_host, keeps_bytes
@@ -12,11 +14,11 @@ from . import api
 from .races import may_race
 
 
-def engine_facts(subgraph: Subgraph) -> EngineFacts:
+def engine_facts(subgraph: Subgraph, settled: Set[Tensor] = frozenset()) -> EngineFacts:
     outputs = output_bindings(subgraph)
     positions = {binding.index: position for position, binding in enumerate(outputs)}
     aliases = tuple(positions[source] for source in output_sources(subgraph))
-    guards = may_race(subgraph), decides_on_host(subgraph)
+    guards = may_race(subgraph, settled), decides_on_host(subgraph)
     return EngineFacts(input_bindings(subgraph), outputs, aliases, *guards)
 
 

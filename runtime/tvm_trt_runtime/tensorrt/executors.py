@@ -33,6 +33,7 @@ def executor_for(
     if bucketing is None:
         make = DecodingExecutor if decodes(subgraph, source) else TensorRtExecutor
         whole = make(subgraph, source, states)
-        return SplitExecutor(subgraph, source, states, whole) if may_be_split(source) else whole
+        is_split = may_be_split(subgraph, source)
+        return SplitExecutor(subgraph, source, states, whole) if is_split else whole
     engines = TensorRtExecutor(bucketing.subgraph, replace(source, engine_per_size=False), states)
     return BucketedExecutor(subgraph, bucketing, engines, states, padded, exact)

@@ -9,10 +9,11 @@ from ..cuda import driver
 from ..errors import BuildError
 from ..format.embedded import EmbeddedEngine, EngineRecord
 from ..format.serialize import subgraph_to_json
-from ..ir import Subgraph
+from ..ir import Subgraph, Tensor
 from ..ir.dataflow import scalar_of
 from ..system.notices import warn_once
 from . import api, cache, profiles
+from .bindings import engine_facts
 from .build.passes import Forms
 from .build.plans import Plan, obtain_plan
 from .build.revision import REVISION, is_outdated
@@ -54,8 +55,11 @@ class PlanSource:
     # The rewrites to build with on any GPU, or on the one that the library was tuned on.
     forms: Forms = None
     tuned_on: str | None = None
-    # Whether plans that differ only in their weights compile their kernels once, as layers do.
-    shares_kernels: bool = False
+    # Stages that differ only in their weights compile their kernels once. If TensorRT refuses
+    # one, the whole partition's engine serves, which is faster than a stage with few fusions.
+    is_stage: bool = False
+    # The inputs that no kernel can still be writing as the engine starts.
+    settled: frozenset[Tensor] = frozenset()
 
     def checked(self, subgraph: Subgraph) -> "PlanSource":
         """This source, without an engine that can serve no call of `subgraph` on any GPU."""
@@ -111,12 +115,13 @@ class PlanSource:
             refittable=self.refittable,
             workspace=self.workspace,
             unfused=self.unfused,
+            may_unfuse=not self.is_stage,
             forms=self.forms if self.tuned_on in (None, gpu) else None,
         )
-        if not self.shares_kernels:
+        if not self.is_stage:
             return plan
         key = cache.cache_key(_structure(subgraph), api.VERSION, gpu, REVISION, self.unfused)
-        return replace(plan, kernels_key=key)
+        return replace(plan, kernels_key=key, facts=engine_facts(subgraph, self.settled))
 
     def without_engine(self, reason: str) -> "PlanSource":
         """Say why the library's engine is not used, or refuse if there is no other way."""

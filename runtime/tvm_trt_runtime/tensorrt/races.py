@@ -5,6 +5,8 @@ But a product that is fused with a later sum reads that sum's other operand with
 ResNet-50 that is the projected shortcut, and results were off by up to 5e-2.
 """
 
+from collections.abc import Set
+
 from ..ir import Node, Subgraph, Tensor
 from ..ir import primitives as p
 from ..ir.dataflow import Dataflow, Test, is_product
@@ -15,12 +17,13 @@ _FUSED = (*_POINTWISE, p.Reshape, p.Transpose, p.Broadcast)
 _HORIZON = 300
 
 
-def may_race(subgraph: Subgraph) -> bool:
-    return any(map(_may_race, (subgraph, *subgraph.bodies())))
+def may_race(subgraph: Subgraph, settled: Set[Tensor] = frozenset()) -> bool:
+    """`settled` are inputs that no kernel can still be writing."""
+    return any(_may_race(each, settled) for each in (subgraph, *subgraph.bodies()))
 
 
-def _may_race(subgraph: Subgraph) -> bool:
-    analysis = _Analysis(subgraph)
+def _may_race(subgraph: Subgraph, settled: Set[Tensor]) -> bool:
+    analysis = _Analysis(subgraph, settled)
     return any(analysis.may_race(n) for n in subgraph.nodes if is_product(n))
 
 
@@ -29,9 +32,9 @@ def _sums_up(node: Node) -> bool:
 
 
 class _Analysis:
-    def __init__(self, subgraph: Subgraph) -> None:
+    def __init__(self, subgraph: Subgraph, settled: Set[Tensor]) -> None:
         flow = Dataflow(subgraph)
-        self._makers, self._users = flow.makers, flow.users
+        self._makers, self._users, self._settled = flow.makers, flow.users, settled
         self._computed = set(subgraph.inputs)
         for node in subgraph.nodes:
             if not self._computed.isdisjoint(node.inputs) and not isinstance(node.op, p.Shape):
@@ -56,6 +59,7 @@ class _Analysis:
                     pending.append(user.outputs[0])
                     joins.append(user)
         others = {t for node in joins for t in node.inputs if t in self._computed} - tail
+        others -= self._settled
         return bool(pending) or not all(self._lies_before(t, product.inputs[0]) for t in others)
 
     def _lies_before(self, early: Tensor, late: Tensor, has_kernel: Test = is_product) -> bool:

@@ -1,4 +1,4 @@
-"""Runs a partition in the tuned forms that need other engines: in halves, or in stages."""
+"""Runs a partition in the forms that need other engines: in halves, or in stages."""
 
 import logging
 import threading
@@ -16,13 +16,19 @@ from .halves.halving import HALVES, half_of
 from .outside.executor import StagedExecutor
 from .outside.forms import FORMS, missing_package, with_kernels
 from .outside.kernel import static_shape
+from .outside.untuned import may_be_cut, untuned_cut
 from .plan_source import PlanSource
 
 _log = logging.getLogger("tvm_trt")
 
 
-def may_be_split(source: PlanSource) -> bool:
-    return not source.refittable and not {HALVES, *FORMS}.isdisjoint(source.forms or ())
+def may_be_split(subgraph: Subgraph, source: PlanSource) -> bool:
+    if source.refittable:
+        return False
+    if source.forms is not None:
+        return not source.forms.isdisjoint({HALVES, *FORMS})
+    # A library's own engines are there so that nothing has to be built.
+    return source.embedded is None and may_be_cut(subgraph)
 
 
 class SplitExecutor:
@@ -49,17 +55,23 @@ class SplitExecutor:
                 try:
                     self._loaded[gpu.index] = self._load(gpu) or self._whole
                 except BuildError as error:
-                    # `tune` is still trying these forms, and reports it.
-                    if self._source.tuned_on is None:
+                    if self._source.forms is None:
+                        _log.info("A partition runs as one engine: %s", error)
+                    elif self._source.tuned_on:
+                        _log.warning("A partition runs without its tuned kernels: %s", error)
+                    else:
+                        # `tune` is still trying these forms, and reports it.
                         raise
-                    _log.warning("A partition runs without its tuned kernels: %s", error)
                     self._loaded[gpu.index] = self._whole
             return self._loaded[gpu.index]
 
     def _load(self, gpu: driver.Device) -> Executor | None:
         if self._source.tuned_on not in (None, gpu.description):
             return None
-        forms, source = self._source.forms or frozenset(), replace(self._source, embedded=None)
+        forms, source = self._source.forms, replace(self._source, embedded=None)
+        if forms is None:
+            cut = untuned_cut(self._subgraph, gpu.architecture)
+            return StagedExecutor(cut, source, self._states, gpu) if cut else None
         half = half_of(self._subgraph) if HALVES in forms else None
         part: Executor
         if staged := with_kernels(half or self._subgraph, forms):

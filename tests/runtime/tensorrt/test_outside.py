@@ -22,8 +22,10 @@ from tvm_trt_runtime.tensorrt.build.embedding import embed_engines
 from tvm_trt_runtime.tensorrt.build.network import build_plan
 from tvm_trt_runtime.tensorrt.build.passes import BIND_CHANNELS_LAST, default_forms
 from tvm_trt_runtime.tensorrt.build.rewrites.matmuls import without_quantization
-from tvm_trt_runtime.tensorrt.outside import cublaslt, depthwise
+from tvm_trt_runtime.tensorrt.outside import attention, cublaslt, depthwise
 from tvm_trt_runtime.tensorrt.outside.forms import FORMS, applicable_forms, with_kernels
+from tvm_trt_runtime.tensorrt.outside.rows import in_rows
+from tvm_trt_runtime.tensorrt.outside.sources import compiled
 from tvm_trt_runtime.tensorrt.outside.stages import laid_out, stages_of
 
 EVERY_FORM = default_forms() | FORMS.keys()
@@ -111,7 +113,13 @@ CASES = [
     ),
 ]
 every_case = pytest.mark.parametrize(
-    ("case", "quantize", "initials"), CASES, ids=[f"{c.name}-{q}" for c, q, _ in CASES]
+    ("case", "quantize", "initials", "forms"),
+    [pytest.param(*each, EVERY_FORM, id=f"{each[0].name}-{each[1]}") for each in CASES]
+    + [
+        pytest.param(*each, EVERY_FORM - {"cudnn:attention"}, id=f"{each[0].name}-ours")
+        for each in CASES
+        if "A" in each[2]
+    ],
 )
 
 
@@ -177,16 +185,19 @@ def meaning(kernel, operands, folder):
     settings = {"is_causal": kernel.causal, "scale": kernel.scale, "enable_gqa": True}
     views = map(strided, operands, kernel.views)
     values = torch.nn.functional.scaled_dot_product_attention(*views, **settings)
+    if isinstance(kernel, attention.Attention):
+        assert compiled("attention", kernel.macros(), "sm_80").startswith(b"\x7fELF")
+        return values.transpose(1, 2)
     result = torch.empty(values.numel())
     strided(result, kernel.result).copy_(values)
     return result
 
 
 @every_case
-def test_the_stages_give_the_partitions_values(case, quantize, initials, tmp_path):
+def test_the_stages_give_the_partitions_values(case, quantize, initials, forms, tmp_path):
     path, feed, expected = exported(case, quantize, tmp_path)
     (plain,) = Library(path).bundle.subgraphs
-    stages = stages_of(with_kernels(plain, EVERY_FORM))
+    stages = stages_of(with_kernels(plain, forms))
     names = (type(each.op).__name__ if isinstance(each, Node) else "Engine" for each in stages)
     assert "".join(name[0] for name in names) == initials
     offsets, size = laid_out(stages, (*plain.inputs, *plain.outputs))
@@ -195,7 +206,7 @@ def test_the_stages_give_the_partitions_values(case, quantize, initials, tmp_pat
         operands = [each.weight.data if each.weight else arrays[each] for each in stage.inputs]
         if isinstance(stage, Subgraph):
             results = ReferenceExecutor(stage).evaluate(operands)
-            assert build_plan(stage, {}, forms=frozenset({BIND_CHANNELS_LAST}))
+            assert build_plan(in_rows(stage), {}, forms=frozenset({BIND_CHANNELS_LAST}))
         else:
             wide = [torch.from_numpy(each.astype(np.float32, order="C")) for each in operands]
             results = [meaning(stage.op, wide, tmp_path).numpy()]
@@ -250,12 +261,12 @@ def test_the_float16_twin_of_a_quantized_model_has_no_quantization(tmp_path):
 @pytest.mark.parametrize("caller", ["model", "no graphs", "TVM"])
 @every_case
 def test_the_libraries_give_the_partitions_values(
-    case, quantize, initials, caller, tmp_path, caplog
+    case, quantize, initials, forms, caller, tmp_path, caplog
 ):
     import tvm
 
     path, feed, _ = exported(case, quantize, tmp_path, "tensorrt")
-    embed_engines(path, None, None, forms=EVERY_FORM)
+    embed_engines(path, None, None, forms=forms)
     expected = ReferenceExecutor(Library(path).bundle.subgraphs[0]).evaluate([feed["x"]])
     caplog.set_level("INFO", "tvm_trt")
     if caller == "TVM":

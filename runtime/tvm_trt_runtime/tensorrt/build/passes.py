@@ -34,6 +34,7 @@ REWRITES: tuple[Pass[PassContext], ...] = (
     attention.narrow_mask,
     attention.store_mask,
     gathers.store_indices,
+    gathers.gather_whole_rows,
     matmuls.merge_qkv,
     attention_layer.causal_attention_layer,
     attention_layer.attention_layer,

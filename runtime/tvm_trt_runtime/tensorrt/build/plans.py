@@ -41,6 +41,7 @@ def obtain_plan(
     refittable: bool = False,
     workspace: int | None = None,
     unfused: bool = False,
+    may_unfuse: bool = True,
     forms: Forms = None,
 ) -> Plan:
     """The plan of the first profile that is cached, or else of the first that TensorRT takes."""
@@ -63,7 +64,7 @@ def obtain_plan(
         try:
             return _cached(keyed) or _build(subgraph, keyed, partial(build, unfused=unfused))
         except Refused as refusal:
-            if refusal.node is None and not unfused:
+            if refusal.node is None and may_unfuse and not unfused:
                 with suppress(Refused):
                     plan = _build(subgraph, keyed, partial(build, unfused=True))
                     warn_of_unfused(refusal)

@@ -8,7 +8,7 @@ from ...ir import Subgraph
 from ...ir.rewriter import Pass, PassContext
 from .workarounds import attention, convolutions, fusions
 
-REVISION = 7
+REVISION = 8
 
 # For each revision that mends wrong engines, the workarounds that it brought.
 _MENDS: dict[int, tuple[Pass[PassContext], ...]] = {

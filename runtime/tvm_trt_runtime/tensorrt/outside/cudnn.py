@@ -4,18 +4,13 @@ import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from ...errors import BuildError, ExecutionError, last_line
 from ...ir import Node, Tensor
 from ...ir import primitives as p
 from ...ir.rewriter import Editor, PassContext, rewrite
 from ..build.rewrites.attention import unscaled
-from .kernel import VECTOR, Kernel, Launcher, View, static_shape, viewed
-
-# As the matmul after attention wants it. It is its own inverse.
-_TOKENS_FIRST = (0, 2, 1, 3)
-_LARGEST_HEAD = 128
+from .attention import LARGEST_HEAD, TOKENS_FIRST
+from .kernel import VECTOR, Kernel, Launcher, View, has_whole_vectors, static_shape, viewed
 
 
 @dataclass(frozen=True)
@@ -70,15 +65,11 @@ def _launcher(kernel: Attention) -> Launcher:
 @rewrite("attention", dtype="float16")
 def attention(editor: Editor[PassContext], node: Node) -> Tensor | None:
     shape = static_shape(node.outputs[0])
-    if not isinstance(node.op, p.Attention) or shape[-1] % VECTOR or shape[-1] > _LARGEST_HEAD:
+    if not isinstance(node.op, p.Attention) or shape[-1] % VECTOR or shape[-1] > LARGEST_HEAD:
         return None
     queries, scale = unscaled(editor, node.inputs[0])
-    operands = [viewed(editor, each, _has_whole_vectors) for each in (queries, *node.inputs[1:])]
+    operands = [viewed(editor, each, has_whole_vectors) for each in (queries, *node.inputs[1:])]
     sources, views = zip(*operands, strict=True)
-    kernel = Attention(views, View.compact(shape, _TOKENS_FIRST), scale, node.op.causal)
-    result = editor.emit(kernel, sources, [shape[axis] for axis in _TOKENS_FIRST])
-    return editor.transpose(result, _TOKENS_FIRST)
-
-
-def _has_whole_vectors(part: np.ndarray) -> bool:
-    return part.strides[-1] == 1 and not any(stride % VECTOR for stride in part.strides[:-1])
+    kernel = Attention(views, View.compact(shape, TOKENS_FIRST), scale, node.op.causal)
+    result = editor.emit(kernel, sources, [shape[axis] for axis in TOKENS_FIRST])
+    return editor.transpose(result, TOKENS_FIRST)

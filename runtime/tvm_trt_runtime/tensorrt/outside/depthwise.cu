@@ -2,20 +2,6 @@
 // depthwise.py defines every name in capitals, so that all loops unroll and the sums stay in
 // registers. A thread computes two channels of a tile of pixels, and reads each input once.
 
-__device__ float2 widened(unsigned pair) {
-  float2 values;
-  asm("{.reg .f16 x, y; mov.b32 {x, y}, %2; cvt.f32.f16 %0, x; cvt.f32.f16 %1, y;}"
-      : "=f"(values.x), "=f"(values.y) : "r"(pair));
-  return values;
-}
-
-__device__ unsigned narrowed(float x, float y) {
-  unsigned pair;
-  asm("{.reg .f16 x, y; cvt.rn.f16.f32 x, %1; cvt.rn.f16.f32 y, %2; mov.b32 %0, {x, y};}"
-      : "=r"(pair) : "f"(x), "f"(y));
-  return pair;
-}
-
 __device__ float clipped(float x, float low, float high) {
   return x < low ? low : x > high ? high : x;
 }

@@ -3,7 +3,6 @@
 import itertools
 import math
 from dataclasses import dataclass
-from importlib import resources
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from ...ir import primitives as p
 from ...ir.dataflow import CHANNELS_FIRST, CHANNELS_LAST, kind
 from ...ir.rewriter import Editor, PassContext, constant, rewrite
 from .kernel import Kernel, Launcher, static_shape
+from .sources import compiled
 
 _THREADS = 128
 # Beyond these the unrolled code outgrows the registers, and places need more than 32 bits.
@@ -45,8 +45,8 @@ class Depthwise(Kernel, name="depthwise", stored=False):
 
     def launcher(self) -> Launcher:
         gpu = driver.device(driver.current_device_index())
-        blocks = -(-self._threads(self.tile()) // _THREADS)
-        launch = nvrtc.loaded(gpu, self.cubin(gpu.architecture), "convolve", blocks, _THREADS)
+        grid = nvrtc.Grid(-(-self._threads(self.tile()) // _THREADS), _THREADS)
+        launch = nvrtc.loaded(gpu, self.cubin(gpu.architecture), "convolve", grid)
         return Launcher(0, lambda addresses, stream: launch(addresses[:-1], stream))
 
     def cubin(self, architecture: str) -> bytes:
@@ -56,8 +56,7 @@ class Depthwise(Kernel, name="depthwise", stored=False):
         pairs |= {"TILE": tile, "TILES": self._tiles(tile)}
         macros = {f"{name}_{'YX'[axis]}": pairs[name][axis] for name in pairs for axis in (0, 1)}
         macros |= {"IMAGES": self.data[0], "PAIRS": self.data[3] // 2, "THREADS": _THREADS}
-        source = resources.files(__package__).joinpath("depthwise.cu").read_text()
-        return nvrtc.cubin_of(source, {**macros, "ACTIVATION": self.activation}, architecture)
+        return compiled("depthwise", {**macros, "ACTIVATION": self.activation}, architecture)
 
     def tile(self) -> tuple[int, ...]:
         """Large tiles share reads, but give fewer threads and reach further past the edges."""

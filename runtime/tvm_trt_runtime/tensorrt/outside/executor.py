@@ -18,7 +18,8 @@ from ..build.passes import BIND_CHANNELS_LAST
 from ..executor import TensorRtExecutor
 from ..plan_source import PlanSource
 from .kernel import Kernel, static_shape
-from .stages import laid_out, stages_of
+from .rows import in_rows
+from .stages import laid_out, settled_inputs, stages_of
 
 
 @dataclass
@@ -47,14 +48,15 @@ class StagedExecutor:
         }
         # One graph holds all stages, so an engine needs none of its own.
         plain = StreamStates(uses_graphs=False)
-        source = replace(source, forms=frozenset({BIND_CHANNELS_LAST}), shares_kernels=True)
-        self._engines = {
-            each: TensorRtExecutor(each, source, plain)
-            for each in self._stages
-            if isinstance(each, Subgraph)
-        }
-        for stage, executor in self._engines.items():
-            executor.load(list(map(static_shape, stage.inputs)), gpu)
+        source = replace(source, forms=frozenset({BIND_CHANNELS_LAST}), is_stage=True)
+        self._engines: dict[Subgraph, tuple[Subgraph, TensorRtExecutor]] = {}
+        for before, stage in zip((None, *self._stages), self._stages, strict=False):
+            if isinstance(stage, Subgraph):
+                bound = in_rows(stage)
+                settled = frozenset(bound.inputs[each] for each in settled_inputs(stage, before))
+                executor = TensorRtExecutor(bound, replace(source, settled=settled), plain)
+                executor.load(list(map(static_shape, bound.inputs)), gpu)
+                self._engines[stage] = bound, executor
         self._offsets, self._workspace = laid_out(self._stages, self._given)
         self._size = self._workspace + max(e.workspace_bytes for e in self._launchers.values())
 
@@ -106,12 +108,15 @@ class StagedExecutor:
         places |= {tensor: each.pointer for tensor, each in self._weights.items()}
         places |= {tensor: each.pointer for tensor, each in zip(self._given, buffers, strict=True)}
 
-        def placed(tensors: Sequence[Tensor]) -> list[Buffer]:
-            return [Buffer(places[each], static_shape(each), self._gpu.index) for each in tensors]
+        def placed(tensors: Sequence[Tensor], bound: Sequence[Tensor]) -> list[Buffer]:
+            pairs = zip(tensors, map(static_shape, bound), strict=True)
+            return [Buffer(places[each], shape, self._gpu.index) for each, shape in pairs]
 
         for stage in self._stages:
             if isinstance(stage, Subgraph):
-                self._engines[stage].run(placed(stage.inputs), placed(stage.outputs), stream)
+                bound, executor = self._engines[stage]
+                inputs = placed(stage.inputs, bound.inputs)
+                executor.run(inputs, placed(stage.outputs, bound.outputs), stream)
             elif isinstance(stage.op, Kernel):
                 addresses = [places[each] for each in (*stage.inputs, *stage.outputs)]
                 with self._launching:

@@ -10,12 +10,14 @@ from ...ir.rewriter import Pass, PassContext, run_passes
 from ..build.passes import chosen_rewrites, default_forms
 from ..build.rewrites.attention_layer import attention_layer, causal_attention_layer
 from ..build.rewrites.matmuls import merge_plain_qkv, merge_qkv
-from . import cublaslt, cudnn, depthwise
+from . import attention, cublaslt, cudnn, depthwise
 from .images import cancel_transpositions, store_branching_images
 
+OWN_ATTENTION = "nvrtc:attention"
 # The native runtime knows them by the colon.
 FORMS: dict[str, Pass[PassContext]] = {
     "cudnn:attention": cudnn.attention,
+    OWN_ATTENTION: attention.attention,
     "nvrtc:depthwise_convolution": depthwise.depthwise_convolution,
     "cublaslt:fp8_matmul": cublaslt.fp8_matmul,
     "cublaslt:matmul": cublaslt.matmul,
@@ -46,8 +48,12 @@ def with_kernels(subgraph: Subgraph, forms: Collection[str]) -> Subgraph | None:
     rewrites = chosen_rewrites(frozenset(forms))
     if merge_qkv in rewrites:
         rewrites.insert(rewrites.index(merge_qkv), merge_plain_qkv)
+    layers = [causal_attention_layer, attention_layer]
     if cudnn.attention in chosen:
-        rewrites += [causal_attention_layer, attention_layer]
+        rewrites += layers
+    elif attention.attention in chosen:
+        # It reads attention as it is written out. The engines still make layers of the rest.
+        rewrites = [each for each in rewrites if each not in layers]
     rewrites.append(store_branching_images)
     result = start = run_passes(rewrites, subgraph, PassContext()).subgraph
     for each in chosen:

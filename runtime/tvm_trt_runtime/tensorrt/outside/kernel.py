@@ -1,5 +1,6 @@
 """What a form outside the engine puts in a subgraph, and how its operands lie in memory."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -24,6 +25,9 @@ class Launcher(NamedTuple):
 @dataclass(frozen=True)
 class Kernel(p.Primitive, name="kernel", stored=False):
     """Its fields say all about its tensors, so equal layers share a launcher."""
+
+    # Whether it lets the next kernel start only once all before it have ended.
+    takes_turns = False
 
     def launcher(self) -> Launcher:
         """For the current device, and one thread at a time. It raises `BuildError`."""
@@ -57,7 +61,7 @@ def viewed(
     found = source = tensor
     view = View.compact(static_shape(tensor))
     steps: list[Node] = []
-    while (node := flow.makers.get(source)) and (is_view(node) or _is_plain_slice(node)):
+    while (node := flow.makers.get(source)) and (is_view(node) or is_plain_slice(node)):
         source, steps = node.inputs[0], [node, *steps]
         part = whole = np.empty(static_shape(source), np.uint8)
         for step in steps:
@@ -71,11 +75,21 @@ def viewed(
     return found, view
 
 
+def with_same_bytes(flow: Dataflow, tensor: Tensor) -> Tensor:
+    """The earliest one that `tensor` is a view of. Transpositions on the way may cancel."""
+    source, _ = viewed(flow, tensor, lambda part: part.flags.c_contiguous)
+    return source if math.prod(static_shape(source)) == math.prod(static_shape(tensor)) else tensor
+
+
+def has_whole_vectors(part: np.ndarray) -> bool:
+    return part.strides[-1] == 1 and not any(stride % VECTOR for stride in part.strides[:-1])
+
+
 def static_shape(tensor: Tensor) -> tuple[int, ...]:
     return tuple(map(int, tensor.shape))
 
 
-def _is_plain_slice(node: Node) -> bool:
+def is_plain_slice(node: Node) -> bool:
     return (
         isinstance(node.op, p.Slice) and set(node.op.steps) == {1} and bool(node.inputs[1].weight)
     )

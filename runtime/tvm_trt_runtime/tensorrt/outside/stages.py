@@ -73,6 +73,13 @@ def _is_free(node: Node) -> bool:
     return is_widening or is_relayout(node) or isinstance(node.op, p.Slice | p.Dequantize)
 
 
+def settled_inputs(stage: Subgraph, before: Stage | None) -> list[int]:
+    """Those that are in memory before the engine's first kernel can start."""
+    if not (isinstance(before, Node) and isinstance(before.op, Kernel) and before.op.takes_turns):
+        return []
+    return [index for index, each in enumerate(stage.inputs) if each not in before.outputs]
+
+
 def laid_out(stages: Sequence[Stage], given: Iterable[Tensor]) -> tuple[dict[Tensor, int], int]:
     """The offset of each result that is not `given`, and the size of the memory for all."""
     outside = set(given)

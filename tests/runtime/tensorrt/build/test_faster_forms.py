@@ -80,6 +80,13 @@ def relative(name, places, gather="GatherElements<axis=-1>(s, places)", rest="y 
     return Case(name, "float[2, 3, 300, 16] x", body, constants=constants)
 
 
+def embedded(name, shape, width):
+    body = f"e = Gather(w300x{width}, ids)  y = MatMul(e, w{width}x8)"
+    sizes = [9 if each == "n" else int(each) for each in shape.split(", ")]
+    ids = np.random.default_rng(0).integers(-300, 300, sizes)
+    return Case(name, f"int64[{shape}] ids", body, runs=({"ids": ids},))
+
+
 def projected(name, scale):
     heads = "{0}2 = Reshape({0}1, {{2, 12, 2, 16}})  {0} = Transpose<perm=[0, 2, 1, 3]>({0}2)"
     body = f"""q1 = Mul(b, #{scale})  k1 = MatMul(x, w16x32k)  {heads.format("q")}
@@ -158,6 +165,10 @@ FORMS = {
             relative("of_a_table", "", "Gather(w100x1, e)", "y = MatMul(g, w1x4) y2 = Neg(s)"),
         ],
         [Case("given", "float[9, 16] x, int64[3] at", "t = MatMul(x, w16x8)  y = Gather(t, at)")],
+    ),
+    "gather_whole_rows": (
+        [embedded("tokens", "2, 9", 128), embedded("one_axis", "5", 64)],
+        [embedded("narrow", "2, 9", 12), embedded("any_length", "2, n", 64)],
     ),
     "merge_qkv": ([projected("scaled_early", 0.25)], [projected("scaled_inexactly", 0.3)]),
     "fold_long_kernel": (

@@ -29,29 +29,33 @@ _WEIGHTED = op(
 )
 
 
-class _Attention(NamedTuple):
+class FoundAttention(NamedTuple):
     queries: Tensor
     keys: Tensor
     values: Tensor
     scale: float
     # The node that masks the scores, and its operands other than those.
     masking: tuple[Node, list[Tensor]] | None
-    is_guarded: bool
+    # What stands for a weight that is NaN, if anything does.
+    fill: Tensor | None
 
     def emit(self, editor: Editor[PassContext], causal: bool, *mask: Tensor) -> Tensor:
         scale, queries = self.scale, self.queries
         queries = queries if scale == 1 else editor.binary("mul", queries, scale)
-        narrow = (
+        operands = [queries, *self.narrow_keys_and_values(editor), *mask]
+        return editor.emit(p.Attention(causal), operands)
+
+    def narrow_keys_and_values(self, editor: Editor[PassContext]) -> list[Tensor]:
+        return [
             each if each.dtype == "float16" else editor.cast(each, "float16")
             for each in (self.keys, self.values)
-        )
-        return editor.emit(p.Attention(causal), [queries, *narrow, *mask])
+        ]
 
 
 @rewrite("softmax", dtype="float16")
 def causal_attention_layer(editor: Editor[PassContext], node: Node) -> Tensor | None:
-    found = _attention(editor, node)
-    return found.emit(editor, True) if found and _is_causal(editor, found) else None
+    found = attention_in(editor, node)
+    return found.emit(editor, True) if found and is_causal(editor, found) else None
 
 
 @rewrite("softmax", dtype="float16")
@@ -61,12 +65,12 @@ def attention_layer(editor: Editor[PassContext], node: Node) -> Tensor | None:
 
 def as_attention_layer(editor: Editor[PassContext], node: Node) -> Tensor | None:
     """With no mask, or with one that is added."""
-    if not (found := _attention(editor, node)):
+    if not (found := attention_in(editor, node)):
         return None
     if not found.masking:
         return found.emit(editor, False)
     masking, (mask, *_) = found.masking
-    if kind(masking) != "add" or mask.dtype != "float16" or found.is_guarded:
+    if kind(masking) != "add" or mask.dtype != "float16" or found.fill:
         return None
     shape = (*mask.shape[:2], found.queries.shape[2], found.keys.shape[2])
     if mask.shape != shape:
@@ -74,12 +78,12 @@ def as_attention_layer(editor: Editor[PassContext], node: Node) -> Tensor | None
     return found.emit(editor, False, mask)
 
 
-def _attention(editor: Editor[PassContext], node: Node) -> _Attention | None:
+def attention_in(editor: Editor[PassContext], node: Node) -> FoundAttention | None:
     result = node.outputs[0]
     if len(result.shape) != 4 or not (found := editor.match(_WEIGHTED, result)):
         return None
-    softmax, is_guarded = found.tensors["softmax"], "fill" in found.tensors
-    is_private = len(editor.users[softmax]) == 1 + is_guarded and softmax not in editor.outputs
+    softmax, fill = found.tensors["softmax"], found.tensors.get("fill")
+    is_private = len(editor.users[softmax]) == 1 + bool(fill) and softmax not in editor.outputs
     if not is_private or editor.makers[softmax].op != p.Softmax(3) or is_dynamic(softmax):
         return None
     scores, scale, masking = found.tensors["scores"], 1.0, None
@@ -114,7 +118,7 @@ def _attention(editor: Editor[PassContext], node: Node) -> _Attention | None:
     # A matmul of a tensor with itself needs a workaround.
     is_self = editor.origin(queries, is_relayout) is editor.origin(keys, is_relayout)
     fits = is_half and not is_self and LEAST_SCALE <= scale <= 1
-    return _Attention(queries, keys, values, scale, masking, is_guarded) if fits else None
+    return FoundAttention(queries, keys, values, scale, masking, fill) if fits else None
 
 
 def _scaling(editor: Editor[PassContext], node: Node) -> tuple[Tensor, float] | None:
@@ -194,7 +198,7 @@ def _is_form_of(source: Tensor, steps: list[Node], result: Tensor, is_transposed
     return np.array_equal(moved, wanted.swapaxes(2, 3) if is_transposed else wanted)
 
 
-def _is_causal(editor: Editor[PassContext], found: _Attention) -> bool:
+def is_causal(editor: Editor[PassContext], found: FoundAttention) -> bool:
     tokens = int(found.queries.shape[2])
     if not found.masking or tokens != found.keys.shape[2] or tokens == 1:
         return False

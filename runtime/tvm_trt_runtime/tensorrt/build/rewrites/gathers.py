@@ -12,6 +12,8 @@ from ....ir.rewriter import Editor, PassContext, constant, rewrite
 from .attention import LARGEST_COMPUTED, LARGEST_STORED, constant_value, without_repetitions
 
 _GATHER = either(op("transpose", op("gather")), op("gather"))
+# Narrower rows, as of a bias for each head, are gathered fast enough.
+_ROW = 64
 
 
 @rewrite("gather", dtype="float16")
@@ -42,6 +44,19 @@ def store_indices(editor: Editor[PassContext], node: Node) -> Tensor | None:
     if node is not gather or editor.stored(indices) or value.size > LARGEST_STORED:
         return None
     return editor.with_operands(node, [data, _stored(editor, value)])
+
+
+@rewrite("gather", dtype="float16")
+def gather_whole_rows(editor: Editor[PassContext], node: Node) -> Tensor | None:
+    """For an embedding. Only as GatherND does it read more than one element at a time."""
+    if node.op != p.Gather("axis", 0) or is_dynamic(node.outputs[0]):
+        return None
+    table, indices = node.inputs
+    is_table = editor.stored(table) and len(table.shape) == 2 and not int(table.shape[1]) % _ROW
+    if not is_table or not indices.shape or editor.stored(indices) or not _count(indices):
+        return None
+    places = editor.reshape(indices, [*indices.shape, 1])
+    return editor.emit(p.Gather("nd", 0), [table, places], node.outputs[0].shape)
 
 
 def _count(tensor: Tensor) -> int:
