@@ -38,8 +38,9 @@ LARGE = [
 def problem(sizes, hidden):
     """The kernel, its operands, and its result by PyTorch."""
     samples, heads, key_heads, queries, keys, size = sizes
-    asked = 2 * random(samples, queries, heads, size, dtype="float16", seed="q")
-    pairs = 2 * random(samples, keys, 2, key_heads, size, dtype="float16")
+    # In eighths, a score is exact in any order of its sum, and so rounds to the same float16.
+    asked = np.round(16 * random(samples, queries, heads, size, dtype="float16", seed="q")) / 8
+    pairs = np.round(16 * random(samples, keys, 2, key_heads, size, dtype="float16")) / 8
     operands = [asked, pairs, pairs]
     parts = [each.swapaxes(1, 2) for each in (asked, pairs[:, :, 0], pairs[:, :, 1])]
     if hidden == "bias":

@@ -46,6 +46,7 @@ MIXED = """kt = Transpose <perm=[0,1,3,2]> (k) raw = MatMul(q, kt) s = Mul(raw, 
     p = Softmax(masked) o = MatMul(p, v) o1 = Transpose <perm=[0,2,1,3]> (o)
     o2 = Reshape(o1, {{2, 256, 256}}) o3 = MatMul(o2, md) y = Add(o3, x)"""
 QKV = " ".join(HEADS.format(*pair) for pair in zip("qkv", ("ma", "mb", "mc"), strict=True))
+BIASED = re.sub(r"(\w)1 = (MatMul\(.*?\))", r"\g<1>0 = \2 \g<1>1 = Add(\g<1>0, w256\1)", QKV)
 GROUPED = " ".join(HEADS.format(*pair) for pair in (("q", "ma"), ("k0", "narrow"), ("v0", "other")))
 GROUPED += " ".join(("", REPEATED.format("k"), REPEATED.format("v")))
 DEPTHWISE = "Conv <group=16, pads=[2,0,1,2], strides=[{0},1]> ({1}, filters, w16)"
@@ -89,7 +90,8 @@ CASES = [
     (case("unmasked", f"{QKV} {MIXED.format('masked = Identity(s)')}"), None, "EMAME"),
     (case("biased", f"{QKV} {MIXED.format('masked = Add(s, tilted)')}"), None, "EMAME"),
     (case("grouped", f"{GROUPED} {MIXED.format('masked = Add(s, causal)')}"), None, "EMAME"),
-    (case("heads_in_fp8", f"{QKV} {MIXED.format('masked = Add(s, causal)')}"), "fp8", "EMMMAEME"),
+    (case("heads_in_fp8", f"{QKV} {MIXED.format('masked = Add(s, causal)')}"), "fp8", "EMAEME"),
+    (case("biases_in_fp8", f"{BIASED} {MIXED.format('masked = Identity(s)')}"), "fp8", "EMAEME"),
     (
         case(
             "depthwise",

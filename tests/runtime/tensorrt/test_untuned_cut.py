@@ -173,7 +173,8 @@ def test_where_one_engine_serves_with_no_warning(obstacle, tmp_path, monkeypatch
     assert_close(model.run(feed)["y"], expected, TOLERANCE["float16"])
     assert builds_in(caplog) == (obstacle != "own engines") and "WARNING" not in caplog.text
     if obstacle == "no NVRTC":
-        assert "NVRTC is missing" in tvm_trt.tune(path).trials["nvrtc:attention"]
+        tvm_trt.tune(path, seconds=0.001)
+        assert "nvrtc:attention" not in Library(path).engines[0].record.forms
 
 
 @pytest.mark.gpu

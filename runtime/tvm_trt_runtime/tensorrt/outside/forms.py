@@ -10,22 +10,22 @@ from ...ir.rewriter import Pass, PassContext, run_passes
 from ..build.passes import chosen_rewrites, default_forms
 from ..build.rewrites.attention_layer import attention_layer, causal_attention_layer
 from ..build.rewrites.matmuls import merge_plain_qkv, merge_qkv
-from . import attention, cublaslt, cudnn, depthwise
+from . import attention, cublaslt, cudnn, depthwise, fp8
 from .images import cancel_transpositions, store_branching_images
 
 OWN_ATTENTION = "nvrtc:attention"
 # The native runtime knows them by the colon.
-FORMS: dict[str, Pass[PassContext]] = {
-    "cudnn:attention": cudnn.attention,
-    OWN_ATTENTION: attention.attention,
-    "nvrtc:depthwise_convolution": depthwise.depthwise_convolution,
-    "cublaslt:fp8_matmul": cublaslt.fp8_matmul,
-    "cublaslt:matmul": cublaslt.matmul,
-    "cublaslt:matmul_before_activation": cublaslt.matmul_before_activation,
+FORMS: dict[str, tuple[Pass[PassContext], ...]] = {
+    "cublaslt:fp8_matmul": (cublaslt.fp8_matmul, fp8.merge_projections, fp8.move_in_float16),
+    "cudnn:attention": (cudnn.attention,),
+    OWN_ATTENTION: (attention.attention,),
+    "nvrtc:depthwise_convolution": (depthwise.depthwise_convolution,),
+    "cublaslt:matmul": (cublaslt.matmul,),
+    "cublaslt:matmul_before_activation": (cublaslt.matmul_before_activation,),
 }
 # A tuned library may hold this name. Our kernel is faster than cuDNN's, and stands in for it.
 _FORMER = "cudnn:depthwise_convolution"
-FORMS[_FORMER] = depthwise.depthwise_convolution
+FORMS[_FORMER] = (depthwise.depthwise_convolution,)
 _MODULES = {"cudnn": "cudnn", "cublaslt": "nvmath", "nvrtc": "cuda.bindings"}
 
 
@@ -38,7 +38,7 @@ def missing_package(form: str) -> str | None:
 
 def with_kernels(subgraph: Subgraph, forms: Collection[str]) -> Subgraph | None:
     """After the rewrites among `forms`, if any of the others then applies."""
-    chosen = [each for name, each in FORMS.items() if name in forms]
+    chosen = [each for name, passes in FORMS.items() if name in forms for each in passes]
     if not chosen or subgraph.bodies() or any(map(is_dynamic, subgraph.tensors())):
         return None
     # An engine copies the results that are given twice, or that nothing computes.
