@@ -14,12 +14,12 @@ from . import attention, cublaslt, cudnn, depthwise, fp8
 from .images import cancel_transpositions, store_branching_images
 
 OWN_ATTENTION = "nvrtc:attention"
-# The native runtime knows them by the colon.
+# The native runtime knows them by the colon. `tune` tries them in this order, as its time allows.
 FORMS: dict[str, tuple[Pass[PassContext], ...]] = {
     "cublaslt:fp8_matmul": (cublaslt.fp8_matmul, fp8.merge_projections, fp8.move_in_float16),
+    "nvrtc:depthwise_convolution": (depthwise.depthwise_convolution,),
     "cudnn:attention": (cudnn.attention,),
     OWN_ATTENTION: (attention.attention,),
-    "nvrtc:depthwise_convolution": (depthwise.depthwise_convolution,),
     "cublaslt:matmul": (cublaslt.matmul,),
     "cublaslt:matmul_before_activation": (cublaslt.matmul_before_activation,),
 }
