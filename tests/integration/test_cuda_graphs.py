@@ -56,7 +56,7 @@ def test_a_view_counts_as_a_reference_for_as_long_as_any_view_of_it_lives():
 
 def test_a_result_is_a_tensor_of_tvms_that_counts_as_a_view():
     owner = TVM.view(TVM.from_numpy(X, None), X.shape)
-    result = TVM.as_subclass(TVM.view(owner, X.shape), _result_class(TVM.tensor_class()))
+    (result,) = TVM.as_subclass([TVM.view(owner, X.shape)], _result_class(TVM.tensor_class()))
     result.completion = None
     assert isinstance(result, TVM.tensor_class()) and type(TVM.view(result, (1,))) is type(owner)
     for array in (result.numpy(), np.from_dlpack(result), TVM.copy_to(result, None).numpy()):

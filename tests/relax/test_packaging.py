@@ -71,7 +71,8 @@ from tvm_trt_runtime import bridge
 from tvm_trt_runtime.execution.results import _result_class
 ours = bridge.connect()
 ours.cuda_problem()
-result = ours.as_subclass(ours.from_numpy(np.arange(3), None), _result_class(ours.tensor_class()))
+tensor = ours.from_numpy(np.arange(3), None)
+(result,) = ours.as_subclass([tensor], _result_class(ours.tensor_class()))
 assert result.numpy().tolist() == np.from_dlpack(result).tolist() == [0, 1, 2]
 assert not isinstance(result, np.ndarray) and "tvm" not in sys.modules
 assert "[0, 1, 2]" in repr(result)

@@ -23,6 +23,8 @@ NAIVE_ALLOCATOR, _POOLED_ALLOCATOR = 1, 2
 _CUDART = "libcudart.so.13"
 
 _function = functools.cache(tvm_ffi.get_global_func)
+# Making one takes 4 µs, and each call of a model needs one for each result.
+_shape = functools.lru_cache(4096)(tvm_ffi.Shape)
 
 
 @functools.cache
@@ -91,7 +93,7 @@ def empty(shape: Sequence[int], dtype: str, gpu: int | None) -> Any:
 
 def view(tensor: Any, shape: Sequence[int]) -> Any:
     """It holds a reference to `tensor`."""
-    return _function(VIEW_FUNCTION)(tensor, tvm_ffi.Shape(shape), tensor.dtype, 0)
+    return _function(VIEW_FUNCTION)(tensor, _shape(tuple(shape)), tensor.dtype, 0)
 
 
 def copy_to(tensor: Any, gpu: int | None) -> Any:

@@ -146,9 +146,10 @@ def tensor_class() -> Any:
     return tvm.nd.NDArray
 
 
-def as_subclass(tensor: Any, subclass: type) -> Any:
-    tensor.__class__ = subclass
-    return tensor
+def as_subclass(tensors: list[Any], subclass: type) -> list[Any]:
+    for tensor in tensors:
+        tensor.__class__ = subclass
+    return tensors
 
 
 def to_numpy(result: Any) -> np.ndarray:

@@ -47,11 +47,11 @@ def tensor_class() -> Any:
     return _imported_class() or _StandIn
 
 
-def as_subclass(tensor: Any, subclass: type) -> Any:
-    """A view. `tvm_ffi` makes tensors of one class alone, and they cannot change it later."""
+def as_subclass(tensors: list[Any], subclass: type) -> list[Any]:
+    """Views. `tvm_ffi` makes tensors of one class alone, and they cannot change it later."""
     with _class_lock:
         tvm_ffi.core._set_class_tensor(subclass)
         try:
-            return tvm_ffi.from_dlpack(tensor)
+            return list(map(tvm_ffi.from_dlpack, tensors))
         finally:
             tvm_ffi.core._set_class_tensor(_imported_class() or tvm_ffi.Tensor)

@@ -41,7 +41,7 @@ def ordered(tvm: Bridge, results: list[Any], gpu: int, stream: int) -> list[Any]
     # The default stream is never destroyed, so there the event can be left to a reader.
     if stream:
         completion.record()
-    results = [tvm.as_subclass(each, _result_class(tvm.tensor_class())) for each in results]
+    results = tvm.as_subclass(results, _result_class(tvm.tensor_class()))
     for result in results:
         result.completion = completion
     return results

@@ -59,7 +59,7 @@ class Engine:
             raise BuildError(f"TensorRT cannot load the engine on this GPU: {reason}")
         pages.release([np.frombuffer(plan.data, np.uint8), *_arrays(subgraph)])
         self._kernels_key = plan.kernels_key or plan.key
-        self._spot_checks = SpotChecks(plan.key, subgraph)
+        self._spot_checks = SpotChecks(self._kernels_key, subgraph)
         self._can_be_captured = not decides_on_host(subgraph)
         # Attributes are destroyed in this order, which is the one that TensorRT demands.
         self._engine = engine

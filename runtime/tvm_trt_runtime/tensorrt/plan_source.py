@@ -31,9 +31,10 @@ def fingerprint(subgraph: Subgraph) -> str:
 
 
 def _structure(subgraph: Subgraph) -> str:
-    """Single numbers are a part of it, since kernels hold them."""
-    operands = ([(t.dtype, t.shape, scalar_of(t)) for t in node.inputs] for node in subgraph.nodes)
-    return repr([(node.op, each) for node, each in zip(subgraph.nodes, operands, strict=True)])
+    """All but names and weights. Single numbers are a part of it, since kernels hold them."""
+    kinds = {t: (n, t.dtype, t.shape, scalar_of(t)) for n, t in enumerate(subgraph.tensors())}
+    nodes = [(node.op, [kinds[each] for each in node.inputs]) for node in subgraph.nodes]
+    return repr((nodes, [kinds[each] for each in subgraph.outputs]))
 
 
 def _has_its_sizes(record: EngineRecord, subgraph: Subgraph) -> bool:
@@ -55,8 +56,8 @@ class PlanSource:
     # The rewrites to build with on any GPU, or on the one that the library was tuned on.
     forms: Forms = None
     tuned_on: str | None = None
-    # Stages that differ only in their weights compile their kernels once. If TensorRT refuses
-    # one, the whole partition's engine serves, which is faster than a stage with few fusions.
+    # Stages that differ only in their weights compile and check their kernels once. If TensorRT
+    # refuses one, the whole partition's engine serves, which is faster than few fusions.
     is_stage: bool = False
     # The inputs that no kernel can still be writing as the engine starts.
     settled: frozenset[Tensor] = frozenset()

@@ -38,15 +38,14 @@ class WrongValues(KernelFailure):
 
 
 class SpotChecks:
-    """Those of one plan. The cache remembers which are done, so that a later start has none."""
+    """The cache remembers which are done, for a later start and for plans of the same kernels."""
 
-    def __init__(self, plan_key: str, subgraph: Subgraph) -> None:
-        self._entry = f"{plan_key}.checked"
+    def __init__(self, kernels_key: str, subgraph: Subgraph) -> None:
+        self._entry = f"{kernels_key}.checked"
         is_small = sum(weight.data.size for weight in subgraph.weights()) <= _MOST_WEIGHTS
         self._outputs = [] if may_not_end(subgraph) else _continuous_outputs(subgraph)
         self._is_on = is_small and self._outputs and config.switch("TVM_TRT_SPOT_CHECKS", True)
-        self._settled = set(json.loads(cache.read_entry(self._entry) or "[]"))
-        self._tried = set(self._settled)
+        self._tried: set[str] = set()
         self._seconds = 0.0
         is_static = not any(map(is_dynamic, subgraph.inputs))
         self._most_elements = _MOST_ELEMENTS_ONCE if is_static else _MOST_ELEMENTS
@@ -65,6 +64,8 @@ class SpotChecks:
         if not self._is_on or key in self._tried or driver.is_being_captured(state.stream):
             return
         self._tried.add(key)
+        if key in (settled := json.loads(cache.read_entry(self._entry) or "[]")):
+            return
         elements = sum(math.prod(each.shape) for each in (*inputs, *outputs))
         if elements <= self._most_elements and self._seconds < _SECONDS:
             start = time.monotonic()
@@ -78,8 +79,7 @@ class SpotChecks:
                         f"TensorRT's results for {names.describe_span(subgraph)} are {error:.0%} "
                         "off those of the reference executor, on a made-up input"
                     )
-        self._settled.add(key)
-        cache.write_entry(self._entry, json.dumps(sorted(self._settled)).encode())
+        cache.write_entry(self._entry, json.dumps([*settled, key]).encode())
 
 
 def _continuous_outputs(subgraph: Subgraph) -> list[int]:

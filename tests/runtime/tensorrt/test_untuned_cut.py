@@ -15,12 +15,14 @@ from tvm_trt_runtime.errors import BuildError
 from tvm_trt_runtime.format.library import Library
 from tvm_trt_runtime.ir import Subgraph
 from tvm_trt_runtime.reference.executor import ReferenceExecutor
+from tvm_trt_runtime.tensorrt import spot_checks
 from tvm_trt_runtime.tensorrt.build.network import build_plan
 from tvm_trt_runtime.tensorrt.outside import attention
 from tvm_trt_runtime.tensorrt.outside.kernel import static_shape
 from tvm_trt_runtime.tensorrt.outside.rows import in_rows
 from tvm_trt_runtime.tensorrt.outside.stages import settled_inputs, stages_of
 from tvm_trt_runtime.tensorrt.outside.untuned import untuned_cut
+from tvm_trt_runtime.tensorrt.plan_source import _structure
 from tvm_trt_runtime.tensorrt.races import may_race
 
 # Every name ends in @, for the number of its layer.
@@ -41,12 +43,12 @@ GUARDED = "t@ = Add(s@, mask) u@ = Softmax(t@) nan@ = IsNaN(u@) p@ = Where(nan@,
 CAUSAL = "t@ = Add(s@, future) p@ = Softmax(t@)"
 
 
-def transformer(weights=PLAIN, batch=4, tokens=128, size=32, end="y = Neg(x2)"):
+def transformer(weights=PLAIN, batch=4, tokens=128, size=32, end="y = Neg(x{})", depth=2):
     layers = (
         LAYER.format(size=size, heads=HEADS, weights=weights, result=f"x{n + 1}").replace(
             "@", str(n)
         )
-        for n in range(2)
+        for n in range(depth)
     )
     inputs = f"float[{batch}, {tokens}, 128] x0"
     inputs += f", float[{batch}, 1, 1, {tokens}] mask" * ("mask" in weights)
@@ -55,7 +57,8 @@ def transformer(weights=PLAIN, batch=4, tokens=128, size=32, end="y = Neg(x2)"):
     constants["ones"] = np.ones(128, "float32")
     if weights == CAUSAL:
         constants["future"] = np.where(np.tri(tokens), 0, -np.inf).astype("float32")
-    return models.build(models.Case("t", inputs, "".join(layers) + end, 20, constants=constants))
+    text = "".join(layers) + end.format(depth)
+    return models.build(models.Case("t", inputs, text, 20, constants=constants))
 
 
 def cut_of(model, architecture="sm_90"):
@@ -143,6 +146,27 @@ def test_many_calls_give_the_same_right_results(name, graphs, tmp_path, monkeypa
         assert_close(first.cpu().numpy(), expected, TOLERANCE["float16"])
         assert all(map(first.equal, others))
     assert builds_in(caplog) == engines and "WARNING" not in caplog.text
+
+
+def test_only_stages_of_one_structure_share_kernels():
+    stages = stages_of(cut_of(transformer(depth=4)))[::2]
+    first, *middle, last = (_structure(in_rows(each)) for each in stages)
+    assert len(middle) == 3 and len(set(middle)) == 1 and len({first, middle[0], last}) == 3
+    cases = (
+        models.Case("t", "float[8, 8] a", f"b = MatMul(a, w8x8) c = Tanh(b) y = Sub(c, {x})", 20)
+        for x in "ab"
+    )
+    assert len({_structure(partitioned(models.build(each))[0][0]) for each in cases}) == 2
+
+
+@pytest.mark.gpu
+def test_equal_layers_are_checked_once(tmp_path, monkeypatch):
+    path, ((feed, expected), _), engines = exported(tmp_path, monkeypatch, depth=4)
+    checked, reference = [], spot_checks._expected
+    monkeypatch.setattr(spot_checks, "_expected", lambda *a: checked.append(a) or reference(*a))
+    for _ in range(2):
+        assert_close(tvm_trt.load(path).run(feed)["y"], expected, TOLERANCE["float16"])
+        assert len(checked) == engines
 
 
 @pytest.mark.gpu
