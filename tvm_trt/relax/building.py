@@ -14,6 +14,7 @@ from .cuda.pipeline import cuda_pipeline
 from .cuda.ptx import kernels_as_ptx
 from .expressions import constant_array
 from .in_place import cache_reuses, reuse_caches
+from .instance_norms import with_wide_instance_norms
 from .interface import bind_params
 from .loops import with_recursions
 from .stubs import compile_stubs
@@ -28,7 +29,7 @@ def build(mod: Any, target: Any) -> Any:
     mod = with_recursions(mod)
     reuses = cache_reuses(mod)
     with target:
-        mod = relax.transform.RunCodegen()(mod)
+        mod = with_wide_instance_norms(relax.transform.RunCodegen()(mod))
     is_cuda = target.kind.name == "cuda"
     pipeline = cuda_pipeline(target, reuse_caches(reuses)) if is_cuda else "default"
     kernels = kernels_as_ptx(target) if is_cuda else nullcontext()

@@ -8,6 +8,9 @@ from torch import nn
 from torch.export import Dim
 from torch.nn import functional as F
 
+import tvm_trt
+from tests.support.checks import TOLERANCE, assert_close
+from tests.support.machine import target_for
 from tests.support.torch_cases import Function, check, tensor
 from tvm_trt_runtime.errors import ModelError
 
@@ -174,6 +177,27 @@ def test_products_and_norms(executor):
     module = Function(model, nn.Linear(6, 3), *norms)
     report = check(module, executor, [tensor(2, 4, 6)], [tensor(3, 4, 6)], axes=[{0: AUTO}])
     assert {"nn.layer_norm", "nn.batch_norm", "nn.group_norm"} <= set(report.partitions[0].ops)
+
+
+def test_instance_norms_stay_whole_unless_they_have_running_statistics(executor):
+    tracking = nn.InstanceNorm2d(4, affine=True, track_running_stats=True)
+    tracking(tensor(2, 4, 5, 6) * 3 + 1)
+    module = Function(
+        lambda x, *norms: (*(norm(x) for norm in norms), norms[0](x[0])),
+        *(nn.InstanceNorm2d(4, eps=0.1, affine=True), nn.InstanceNorm2d(4), tracking),
+    )
+    feeds = [[tensor(2, 4, 5, 6)], [tensor(3, 4, 7, 6)]]
+    report = check(module, executor, *feeds, axes=[{0: AUTO, 2: AUTO}])
+    assert report.partitions[0].ops["nn.instance_norm"] == 3
+    check(F.instance_norm, executor, feeds[0], [tensor(2, 3, 5, 6)], axes=[{1: AUTO}])
+
+
+def test_a_large_float16_instance_norm_that_is_left_to_tvm(executor, tmp_path):
+    x, path = tensor(1, 2, 256, 256).half() + 2, tmp_path / "norm.so"
+    program = torch.export.export(nn.InstanceNorm2d(2), (x,))
+    tvm_trt.compile(program, tvm_trt.Options(keep_in_tvm=["*"]), target_for(executor)).export(path)
+    actual, expected = tvm_trt.load(path, executor)(x), F.instance_norm(x.float())
+    assert_close(actual.float().numpy(), expected.numpy(), TOLERANCE["float16"])
 
 
 def test_convolution_pooling_and_resizing(executor):

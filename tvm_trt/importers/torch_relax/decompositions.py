@@ -100,6 +100,19 @@ def _index_reduce(
     return x.scatter_reduce(axis, places, source, how, include_self=include_self)
 
 
+def _instance_norm(x: Any, *arguments: Any) -> Any:
+    """PyTorch makes a batch norm of it, which TensorRT's layer cannot be found in."""
+    weight, bias, mean, variance, uses_own_statistics, _momentum, epsilon, _cudnn = arguments
+    if not uses_own_statistics:
+        return torch.nn.functional.batch_norm(x, mean, variance, weight, bias, eps=epsilon)
+    is_plain = mean is None and variance is None
+    if is_plain and isinstance(x.shape[1], int) and x.dtype != torch.float64:
+        return NotImplemented
+    # `decompose` would come back here.
+    own = torch._C.DispatchKey.CompositeImplicitAutograd
+    return aten.instance_norm.default._op_dk(own, x, *arguments)
+
+
 DECOMPOSITIONS = {
     aten.cdist.default: lambda left, right, p=2.0, compute_mode=None: _distances(left, right, p),
     aten._cdist_forward.default: _distances,
@@ -115,6 +128,7 @@ DECOMPOSITIONS = {
     aten.searchsorted.Tensor: _search_sorted,
     aten.scatter_reduce.two: _scatter_reduce,
     aten.index_reduce.default: _index_reduce,
+    aten.instance_norm.default: _instance_norm,
     **torch._decomp.get_decompositions(
         [aten.addmv, aten.narrow_copy, aten.permute_copy, aten.view_copy, aten.unbind_copy]
     ),

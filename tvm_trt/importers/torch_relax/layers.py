@@ -54,13 +54,26 @@ def native_layer_norm(at: Site, *arguments: Any) -> list[Any]:
     return [layer_norm(at, *arguments), None, None]
 
 
+def _image_operands(at: Site, x: Tensor, weight: Any, bias: Any, channels: Dim) -> list[Tensor]:
+    """Relax's norms of images take no bfloat16."""
+    dtype = "float32" if at.dtype == "bfloat16" else at.dtype
+    return [each.cast(dtype) for each in (x, *_affine(at, weight, bias, [channels]))]
+
+
+@converter("instance_norm")
+def instance_norm(at: Site, x: Tensor, weight: Any, bias: Any, *arguments: Any) -> Tensor:
+    """In float64, or with running statistics or dynamic channels, it is decomposed."""
+    *_, epsilon, _uses_cudnn = arguments
+    operands = _image_operands(at, x, weight, bias, x.shape[1])
+    result = at.graph.call(op.nn.instance_norm, *operands, 1, list(range(2, x.rank)), epsilon)
+    return at.tensor(result)
+
+
 @converter("native_group_norm")
 def group_norm(at: Site, x: Tensor, weight: Any, bias: Any, *arguments: Any) -> list[Any]:
     _batch, channels, _area, groups, epsilon = arguments
     x = x.unsqueeze([2]) if x.rank == 2 else x
-    # Relax's op takes no bfloat16.
-    dtype = "float32" if at.dtype == "bfloat16" else at.dtype
-    operands = (each.cast(dtype) for each in (x, *_affine(at, weight, bias, [channels])))
+    operands = _image_operands(at, x, weight, bias, channels)
     result = at.graph.call(op.nn.group_norm, *operands, groups, 1, list(range(2, x.rank)), epsilon)
     return [result.reshape(at.shape), None, None]
 
@@ -77,7 +90,7 @@ def batch_norm(at: Site, x: Tensor, weight: Any, bias: Any, *arguments: Any) -> 
 def batch_norm_without_statistics(
     at: Site, x: Tensor, weight: Any, bias: Any, _training: bool, _momentum: float, epsilon: float
 ) -> list[Any]:
-    """Instance norm arrives as this too."""
+    """A decomposed instance norm arrives as this too."""
     result = _standardized(at, x, [0, *range(2, x.rank)], epsilon)
     result = result * at.tensor(weight).along(1, x.rank) if weight else result
     return [result + at.tensor(bias).along(1, x.rank) if bias else result, None, None]
